@@ -1,0 +1,1 @@
+"""The command line. Every run that it starts is a Dagster run."""
