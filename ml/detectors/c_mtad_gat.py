@@ -1,0 +1,110 @@
+"""C-MTAD-GAT, from "Context-Aware Graph Attention for Unsupervised Telco Anomaly Detection".
+
+docs/model.md lists our choices where the paper is silent.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ml.detectors.layers import ConditionedConvolution, ContextEmbedding, GraphAttention
+from ml.detectors.protocol import Detector, Inputs, Layout, Prediction
+from ml.settings import CONVOLUTION_LEAD_BINS, ModelSettings
+
+# The network sees residuals squashed into this many spreads, so it cannot follow a lasting fault.
+_INPUT_BOUND = 3.0
+# Shares hidden in training: of KPIs, so that the decoder learns their relations instead of copying each,
+# and of categories, so that an unknown one is ordinary.
+_KPI_DROPOUT = 0.15
+_CATEGORY_DROPOUT = 0.1
+# Errors count in full up to about this multiple of the mean, and by their logarithm beyond.
+_TAIL = 4.0
+
+
+class CMtadGat(Detector):
+    name = "c_mtad_gat"
+
+    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+        super().__init__(layout, settings)
+        own, kpis = settings.c_mtad_gat, layout.kpis
+        hidden, attention = own.hidden, own.attention
+        if hidden is None or attention is None:
+            raise ValueError("the settings have not been sized")
+        self.window, self.horizon = own.window_bins(layout.grid), own.horizon
+        self.smoothing = own.smoothing_bins(layout.grid)
+        self.lead_bins = own.lead_bins(layout.grid)
+        self.sample_lead = CONVOLUTION_LEAD_BINS + self.window
+        self.sample_bins = self.sample_lead + self.horizon
+        self.floats_per_bin = max(attention * max(kpis, self.window) ** 2, 3 * self.window * max(hidden, kpis))
+
+        self.context = ContextEmbedding(layout, own.embedding) if own.context else None
+        self.convolution = ConditionedConvolution(kpis, 3 * kpis + 1, hidden, own.embedding if own.context else None)
+        self.feature_attention = GraphAttention(kpis, self.window, attention)
+        self.temporal_attention = GraphAttention(self.window, kpis, attention)
+        self.encoder = nn.GRU(3 * kpis, hidden, batch_first=True)
+        self.forecaster = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, self.horizon * kpis))
+        self.decoder = nn.GRU(hidden, hidden, batch_first=True)
+        self.decoder_output = nn.Linear(hidden, kpis)
+        self.register_buffer("mean_error", torch.ones(kpis))
+
+    @classmethod
+    def sized(cls, settings: ModelSettings, layout: Layout, device: torch.device) -> ModelSettings:
+        own, gpu = settings.c_mtad_gat, device.type == "cuda"
+        sizes = {
+            "window": own.window_bins(layout.grid),
+            "smoothing": own.smoothing_bins(layout.grid),
+            "hidden": own.hidden or (128 if gpu else 32 if layout.kpis <= 24 else 48),
+            "attention": own.attention or (16 if gpu else 4),
+        }
+        return settings.model_copy(update={"c_mtad_gat": own.model_copy(update=sizes)})
+
+    def loss(self, samples: Inputs, generator: torch.Generator) -> Tensor:
+        """The sum of the forecasting and reconstruction losses, each over the values that there are."""
+        seen = samples.residual[:, : self.sample_lead]
+        categories = samples.categories
+        if self.training:
+            hidden = torch.rand(len(seen), 1, seen.shape[2], generator=generator) < _KPI_DROPOUT
+            seen = seen.masked_fill(hidden.to(seen.device), torch.nan)
+            unknown = torch.rand(categories.shape, generator=generator) < _CATEGORY_DROPOUT
+            categories = categories.masked_fill(unknown.to(seen.device), 0)
+        level, known, calendar = (part[:, : self.sample_lead] for part in samples[1:4])
+        state = self._encode(Inputs(seen, level, known, calendar, categories, samples.reals))[:, 0]
+        window, future = samples.residual[:, CONVOLUTION_LEAD_BINS:].split([self.window, self.horizon], 1)
+        forecast = self.forecaster(state).view_as(future)
+        return _masked_loss(forecast, future) + _masked_loss(self._reconstruct(state, self.window), window.flip(1))
+
+    def assess(self, inputs: Inputs) -> tuple[Tensor, Prediction]:
+        # One run a bin: its window reconstructs that bin, and forecasts the next.
+        state = self._encode(inputs)
+        observed = inputs.residual[:, self.sample_lead :]
+        forecast = self.forecaster(state[:, :-1])[..., : observed.shape[2]]
+        reconstruction = self._reconstruct(state[:, 1:].flatten(0, 1), 1).view_as(observed)
+        error = ((observed - forecast).square() + (observed - reconstruction).square()) / (2 * self.mean_error)
+
+        evidence = (error / _TAIL).log1p().nanmean(2)
+        score = evidence.unfold(1, self.smoothing, 1).nanmean(2)
+        scored = slice(self.smoothing - 1, None)
+        score = score.masked_fill(evidence[:, scored].isnan(), torch.nan)
+        return score, Prediction(((forecast + reconstruction) / 2)[:, scored], error[:, scored])
+
+    def _encode(self, inputs: Inputs) -> Tensor:
+        """The encoder's state (row, window, hidden) after each whole window in the inputs."""
+        x = (inputs.residual.nan_to_num() / _INPUT_BOUND).tanh() * _INPUT_BOUND
+        without_normal = 1 - inputs.known.float().mean(2, keepdim=True)
+        beside = torch.cat([inputs.residual.isnan().float(), inputs.level, without_normal], 2)
+        features = self.convolution(x, beside, None if self.context is None else self.context(inputs))
+        by_kpi = features.unfold(1, self.window, 1).flatten(0, 1).contiguous()
+        by_bin = by_kpi.mT.contiguous()
+        views = torch.cat([by_bin, self.feature_attention(by_kpi).mT, self.temporal_attention(by_bin)], 2)
+        return self.encoder(views)[1][0].unflatten(0, (len(x), -1))
+
+    def _reconstruct(self, state: Tensor, bins: int) -> Tensor:
+        """The window's last `bins` bins, newest first, so that scoring needs only the decoder's first step."""
+        return self.decoder_output(self.decoder(state[:, None].expand(-1, bins, -1), state[None].contiguous())[0])
+
+
+def _masked_loss(predicted: Tensor, observed: Tensor) -> Tensor:
+    """Huber's loss, since the training days hold faults too."""
+    present = ~observed.isnan()
+    losses = functional.huber_loss(predicted, observed.nan_to_num(), reduction="none")
+    return (losses * present).sum() / present.sum().clamp(min=1)

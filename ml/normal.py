@@ -1,0 +1,257 @@
+"""Each NE's seasonal normal: what its own recent days say a KPI should be at this local time, and how surely."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from ml.grid import DAY_S, Grid, Ints
+from ml.settings import NORMAL_DAYS
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+
+# Half-widths of the averages over the time of day. A spread needs far more samples than a median.
+_NORMAL_REACH_S = 600
+_SPREAD_REACH_S = 7200
+# Deviations count up to this many times their mean, so that a past fault does not hide the next.
+_CLIP = 5.0
+_CLIP_ROUNDS = 3
+# The share of the spread that is the whole day's, against that of the hours around.
+_DAY_SHARE = 0.3
+# Leaves room in a float32 for sums of values.
+_LARGEST = 1e30
+
+
+def seasonal_normal(
+    values: Floats, grid: Grid, held: range, wanted: range, look_ahead_until: int | None = None
+) -> tuple[Singles, Singles]:
+    """The normal and the spread of the `wanted` days, each (ne, bin, kpi) in the KPI's units; NaN without history.
+
+    `values` is (ne, bin, kpi) over the whole UTC days `held`, with any strides. Day d reads only its own NE's
+    NORMAL_DAYS days before d. A day before `look_ahead_until` makes up for those on which the NE has no value at
+    all with later ones, up to d + NORMAL_DAYS and before `look_ahead_until`.
+
+    The spread is a robust standard deviation about the normal. It is 0 for a constant, and NaN where the history
+    is too short to tell.
+    """
+    nes, bins, kpis = values.shape
+    if bins != len(held) * grid.per_day:
+        raise ValueError(f"{len(held)} days are {len(held) * grid.per_day} bins, but values has {bins}")
+    normal = np.empty((nes, len(wanted) * grid.per_day, kpis), dtype=np.float32)
+    spread = np.empty_like(normal)
+    by_kpi = np.asarray(values, dtype=np.float64).transpose(2, 0, 1)
+    reported = np.ones((nes, len(held)), dtype=np.bool_)
+    if look_ahead_until is not None and wanted.start < look_ahead_until:
+        _mark_reported_days(by_kpi, grid.per_day, reported)
+    reaches = _NORMAL_REACH_S // grid.period_s, _SPREAD_REACH_S // grid.period_s
+    for index, day in enumerate(wanted):
+        earlier, later, weekday = _same_local_time(grid, held, day, look_ahead_until)
+        _fill_day(by_kpi, reported, earlier, later, weekday, *reaches, index * grid.per_day, normal, spread)
+    return normal, spread
+
+
+def _same_local_time(grid: Grid, held: range, day: int, look_ahead_until: int | None) -> tuple[Ints, Ints, Ints]:
+    """Where in the held bins each bin of `day` finds its peers, and their stand-ins; -1 for nowhere.
+
+    Both are (peer, slot), and peer p falls on the local weekday p % 7. The third array is each slot's own weekday.
+    """
+    bins = np.asarray(grid.bins(range(day, day + 1)))
+    local, weekday = grid.local_s(bins), grid.weekday(bins)
+    peer = np.arange(NORMAL_DAYS)[:, None]
+    days_back = (weekday - peer - 1) % 7 + 1 + peer // 7 * 7
+
+    def find(days_away: Ints, first_day: int, stop_day: int) -> Ints:
+        first_day, stop_day = max(first_day, held.start), min(stop_day, held.stop)
+        if first_day >= stop_day:
+            return np.full(days_away.shape, -1)
+        guess = bins + days_away * grid.per_day
+        clock_change_s = local + days_away * DAY_S - grid.local_s(guess)
+        found = guess + np.rint(clock_change_s / grid.period_s).astype(np.int64)
+        inside = (found >= first_day * grid.per_day) & (found < stop_day * grid.per_day)
+        return np.where(inside, found - held.start * grid.per_day, -1)
+
+    stop_day = day if look_ahead_until is None else min(look_ahead_until, day + NORMAL_DAYS + 1)
+    # The oldest peers are the first to be lacking, and get the nearest stand-ins of their weekday.
+    days_ahead = np.where(days_back == NORMAL_DAYS, NORMAL_DAYS, NORMAL_DAYS - days_back)
+    return find(-days_back, day - NORMAL_DAYS, day), find(days_ahead, day + 1, stop_day), weekday
+
+
+@njit(nogil=True, cache=True)
+def _mark_reported_days(by_kpi: Floats, per_day: int, reported: NDArray[np.bool_]) -> None:
+    for ne in range(reported.shape[0]):
+        for day in range(reported.shape[1]):
+            reported[ne, day] = False
+            for kpi in range(len(by_kpi)):
+                if np.isfinite(by_kpi[kpi, ne, day * per_day : (day + 1) * per_day]).any():
+                    reported[ne, day] = True
+                    break
+
+
+@njit(nogil=True, cache=True)
+def _fill_day(
+    by_kpi: Floats,
+    reported: NDArray[np.bool_],
+    earlier: Ints,
+    later: Ints,
+    weekday: Ints,
+    normal_reach: int,
+    spread_reach: int,
+    offset: int,
+    normal: Singles,
+    spread: Singles,
+) -> None:
+    slots = len(weekday)
+    source = earlier.copy()
+    looks_ahead = (later >= 0).any()
+    peers = np.empty((NORMAL_DAYS, slots), dtype=np.float32)
+    work = np.empty_like(peers)
+    # Row 0 is for ordinary days, row 1 for the weekend.
+    profiles = np.empty((2, slots), dtype=np.float32)
+    day_spread = np.empty(slots, dtype=np.float32)
+    for ne in range(by_kpi.shape[1]):
+        if looks_ahead:
+            for peer in range(NORMAL_DAYS):
+                for slot in range(slots):
+                    at = earlier[peer, slot]
+                    source[peer, slot] = at if at >= 0 and reported[ne, at // slots] else later[peer, slot]
+        for kpi in range(len(by_kpi)):
+            history = by_kpi[kpi, ne]
+            for peer in range(NORMAL_DAYS):
+                for slot in range(slots):
+                    at = source[peer, slot]
+                    value = history[at] if at >= 0 else np.nan
+                    peers[peer, slot] = value if abs(value) < _LARGEST else np.nan
+            weekend = _fit_profiles(peers, work, normal_reach, profiles)
+            _fit_spread(peers, work, profiles, weekend, spread_reach, day_spread)
+            for slot in range(slots):
+                normal[ne, offset + slot, kpi] = profiles[weekend[weekday[slot]], slot]
+                spread[ne, offset + slot, kpi] = day_spread[slot]
+
+
+@njit(nogil=True, cache=True)
+def _fit_profiles(peers: Singles, work: Singles, reach: int, profiles: Singles) -> Ints:
+    """Fills both profiles, and returns which of them each weekday follows."""
+    work[:] = peers
+    _median(work, profiles[0])
+    weekend = _find_weekend(peers, profiles[0])
+    if weekend.any():
+        # The median of all days votes too: it breaks ties, and stands in where a kind of day has no values.
+        for kind in (1, 0):
+            count = 0
+            for peer in range(NORMAL_DAYS):
+                if weekend[peer % 7] == kind:
+                    work[count] = peers[peer]
+                    count += 1
+            work[count] = profiles[0]
+            _median(work[: count + 1], profiles[kind])
+        _smooth(profiles[1], reach)
+    _smooth(profiles[0], reach)
+    return weekend
+
+
+@njit(nogil=True, cache=True)
+def _find_weekend(peers: Singles, median: Singles) -> Ints:
+    """1 for the two weekdays in a row, if any, whose days keep falling on the same side of the median.
+
+    Not every country rests on Saturday and Sunday. Only sides are counted, so a fault's size is of no weight.
+    """
+    weekend = np.zeros(7, dtype=np.int64)
+    slots = len(median)
+    # Four days of noise agree in about one slot of twelve, and by chance in more when slots are few.
+    best, best_day = 0.25 * slots + 0.75 * np.sqrt(slots), -1
+    # Saturday comes first, and wins a tie.
+    for first in (5, 4, 6, 0, 1, 2, 3):
+        second = (first + 1) % 7
+        a, b, c, d = peers[first], peers[second], peers[first + 7], peers[second + 7]
+        agreed = 0
+        for slot in range(slots):
+            m = median[slot]
+            above = (a[slot] > m) + (b[slot] > m) + (c[slot] > m) + (d[slot] > m)
+            below = (a[slot] < m) + (b[slot] < m) + (c[slot] < m) + (d[slot] < m)
+            held = (a[slot] == a[slot]) + (b[slot] == b[slot]) + (c[slot] == c[slot]) + (d[slot] == d[slot])
+            agreed += (held >= 2) & (max(above, below) == held)
+        if agreed > best:
+            best, best_day = agreed, first
+    if best_day >= 0:
+        weekend[best_day] = weekend[(best_day + 1) % 7] = 1
+    return weekend
+
+
+@njit(nogil=True, cache=True)
+def _median(rows: Singles, out: Singles) -> None:
+    """Of each column's values; overwrites `rows`. Sorting all columns at once, without branches, vectorises."""
+    count, slots = rows.shape
+    held = np.zeros(slots, dtype=np.int32)
+    for row in range(count):
+        for slot in range(slots):
+            value = rows[row, slot]
+            held[slot] += value == value
+            rows[row, slot] = value if value == value else np.float32(np.inf)
+    for sweep in range(count):
+        for row in range(sweep % 2, count - 1, 2):
+            low, high = rows[row], rows[row + 1]
+            for slot in range(slots):
+                a, b = low[slot], high[slot]
+                low[slot] = a if a < b else b
+                high[slot] = b if a < b else a
+    for slot in range(slots):
+        n = held[slot]
+        out[slot] = (rows[(n - 1) // 2, slot] + rows[n // 2, slot]) / 2 if n else np.nan
+
+
+@njit(nogil=True, cache=True)
+def _smooth(profile: Singles, reach: int) -> None:
+    """A mean over the slots within `reach`, which narrows at the day's ends so that a slope is not shifted."""
+    if reach == 0:
+        return
+    raw = profile.copy()
+    for slot in range(len(raw)):
+        near = min(reach, slot, len(raw) - 1 - slot)
+        total, count = 0.0, 0
+        for other in range(slot - near, slot + near + 1):
+            if raw[other] == raw[other]:
+                total += raw[other]
+                count += 1
+        profile[slot] = total / count if count else np.nan
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _fit_spread(peers: Singles, work: Singles, profiles: Singles, weekend: Ints, reach: int, out: Singles) -> None:
+    """From the clipped mean deviation of the peers, mostly those near in the time of day."""
+    slots = len(out)
+    counts = np.zeros(slots, dtype=np.float32)
+    for peer in range(NORMAL_DAYS):
+        profile = profiles[weekend[peer % 7]]
+        for slot in range(slots):
+            deviation = abs(peers[peer, slot] - profile[slot])
+            counts[slot] += np.float32(deviation == deviation)
+            work[peer, slot] = deviation if deviation == deviation else np.float32(0)
+    # A median is fitted to its own samples: one of them says nothing of the spread.
+    for slot in range(slots):
+        counts[slot] = max(counts[slot] - 1, 0)
+    freedom = counts.sum()
+    if freedom < 2:
+        out[:] = np.nan
+        return
+    totals = np.empty(slots, dtype=np.float32)
+    limit, mean = np.float32(np.inf), 0.0
+    for _ in range(_CLIP_ROUNDS + 1):
+        totals[:] = 0
+        for peer in range(NORMAL_DAYS):
+            for slot in range(slots):
+                deviation = work[peer, slot]
+                totals[slot] += deviation if deviation < limit else limit
+        mean = totals.sum() / freedom
+        limit = np.float32(_CLIP * mean)
+    reach = min(reach, (slots - 1) // 2)
+    total, count = 0.0, 0.0
+    for slot in range(-reach - 1, reach):
+        total += totals[slot]
+        count += counts[slot]
+    for slot in range(slots):
+        entering, leaving = (slot + reach) % slots, slot - reach - 1
+        total += np.float64(totals[entering]) - totals[leaving]
+        count += counts[entering] - counts[leaving]
+        near = max(total, 0.0) / count if count else mean
+        # 1.25 turns the mean deviation of a normal distribution into its standard deviation.
+        out[slot] = 1.25 * (_DAY_SHARE * mean + (1 - _DAY_SHARE) * near)
