@@ -18,9 +18,12 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 _exact = njit(nogil=True, cache=True, error_model="numpy")
-# Lets sums be reordered into vector lanes, but keeps the meaning of NaN and infinity.
-_reordered = njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
-_finite = njit(nogil=True, cache=True, error_model="numpy", fastmath={"nnan", "nsz"})
+# These two are inlined because a call would count references to its arrays, which costs as much as the loop.
+# The first lets sums be reordered into vector lanes; the second is for loops that never meet a NaN.
+_reordered = njit(
+    nogil=True, cache=True, error_model="numpy", forceinline=True, fastmath={"reassoc", "contract", "nsz"}
+)
+_finite = njit(nogil=True, cache=True, error_model="numpy", forceinline=True, fastmath={"nnan", "nsz"})
 
 _ONE = np.uint64(1)
 _TWO = np.uint64(2)
@@ -52,7 +55,7 @@ def _pack(x: Floats, window: int, packed: Floats, before: Ints) -> None:
 
 
 @_exact
-def _put(out: NDArray[np.float64], row: int, ne: int, column: int, value: float) -> None:
+def _put(out: Floats, row: int, ne: int, column: int, value: float) -> None:
     if row >= 0:
         out[np.uint64(row), np.uint64(ne), np.uint64(column)] = value if math.isfinite(value) else np.nan
 
