@@ -17,7 +17,7 @@ from ml.features.compute import compute_features
 from ml.features.kernels import FAMILIES
 
 COUNTERS = ["n_ul", "n_ul_success", "ul"]
-# One needs a package that tsfresh leaves optional; the other spends half a minute compiling stumpy.
+# One needs a package that tsfresh leaves optional; the other has no usable default. Each has its own test.
 SPECIAL = {"matrix_profile", "query_similarity_count"}
 
 
@@ -126,6 +126,12 @@ def test_every_calculator_gives_what_tsfresh_extracts(statistic):
 
     awkward = np.array([0, 0, 0, np.nan, 1e12, 1, np.nan, np.nan, np.nan, 2])
     assert not np.isinf(one_ne(awkward, feature, 4, 0)).any()
+
+
+def test_a_query_is_given_as_a_list():
+    spec = {"statistic": "query_similarity_count", "counter": "n_ul", "query": ["0", "5", "0"], "threshold": "0.01"}
+    x = np.array([1.0, 2, 1, 1, 3, 1, 2, 4])
+    assert one_ne(x, parse_feature(spec, COUNTERS), 8, 7) == [2]
 
 
 def test_calculators_see_present_values_at_their_own_times():
