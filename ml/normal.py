@@ -18,6 +18,10 @@ _CLIP = 5.0
 _CLIP_ROUNDS = 3
 # The share of the spread that is the whole day's, against that of the hours around.
 _DAY_SHARE = 0.3
+# The same for deviations that recur, in spreads.
+_HABIT_CLIP = np.float32(30)
+# The least spread, as a share of a day's own swing: a smooth KPI a little off its curve is not in trouble.
+_SWING_SHARE = 0.4
 # Leaves room in a float32 for sums of values.
 _LARGEST = 1e30
 
@@ -122,10 +126,15 @@ def _fill_day(
                     value = history[at] if at >= 0 else np.nan
                     peers[peer, slot] = value if abs(value) < _LARGEST else np.nan
             weekend = _fit_profiles(peers, work, normal_reach, profiles)
-            _fit_spread(peers, work, profiles, weekend, spread_reach, day_spread)
+            for peer in range(NORMAL_DAYS):
+                profile = profiles[weekend[peer % 7]]
+                for slot in range(slots):
+                    work[peer, slot] = peers[peer, slot] - profile[slot]
+            _fit_spread(work, weekday, spread_reach, day_spread)
+            least = _SWING_SHARE * _daily_swing(peers)
             for slot in range(slots):
                 normal[ne, offset + slot, kpi] = profiles[weekend[weekday[slot]], slot]
-                spread[ne, offset + slot, kpi] = day_spread[slot]
+                spread[ne, offset + slot, kpi] = least if day_spread[slot] < least else day_spread[slot]
 
 
 @njit(nogil=True, cache=True)
@@ -216,42 +225,97 @@ def _smooth(profile: Singles, reach: int) -> None:
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
-def _fit_spread(peers: Singles, work: Singles, profiles: Singles, weekend: Ints, reach: int, out: Singles) -> None:
-    """From the clipped mean deviation of the peers, mostly those near in the time of day."""
+def _fit_spread(deviations: Singles, weekday: Ints, reach: int, out: Singles) -> None:
+    """From the peers' (peer, slot) deviations from their profile, mostly those near in the time of day."""
     slots = len(out)
-    counts = np.zeros(slots, dtype=np.float32)
-    for peer in range(NORMAL_DAYS):
-        profile = profiles[weekend[peer % 7]]
-        for slot in range(slots):
-            deviation = abs(peers[peer, slot] - profile[slot])
-            counts[slot] += np.float32(deviation == deviation)
-            work[peer, slot] = deviation if deviation == deviation else np.float32(0)
+    totals = np.empty(slots, dtype=np.float32)
     # A median is fitted to its own samples: one of them says nothing of the spread.
+    counts = np.full(slots, -1, dtype=np.float32)
+    for peer in range(NORMAL_DAYS):
+        for slot in range(slots):
+            deviation = deviations[peer, slot]
+            counts[slot] += np.float32(deviation == deviation)
+            deviations[peer, slot] = deviation if deviation == deviation else np.float32(0)
     for slot in range(slots):
-        counts[slot] = max(counts[slot] - 1, 0)
+        counts[slot] = max(counts[slot], np.float32(0))
     freedom = counts.sum()
     if freedom < 2:
         out[:] = np.nan
         return
-    totals = np.empty(slots, dtype=np.float32)
     limit, mean = np.float32(np.inf), 0.0
     for _ in range(_CLIP_ROUNDS + 1):
         totals[:] = 0
         for peer in range(NORMAL_DAYS):
             for slot in range(slots):
-                deviation = work[peer, slot]
-                totals[slot] += deviation if deviation < limit else limit
+                size = abs(deviations[peer, slot])
+                totals[slot] += size if size < limit else limit
         mean = totals.sum() / freedom
         limit = np.float32(_CLIP * mean)
-    reach = min(reach, (slots - 1) // 2)
-    total, count = 0.0, 0.0
-    for slot in range(-reach - 1, reach):
-        total += totals[slot]
-        count += counts[slot]
+    near_totals, near_counts = _sums_around(totals, reach), _sums_around(counts, reach)
     for slot in range(slots):
-        entering, leaving = (slot + reach) % slots, slot - reach - 1
-        total += np.float64(totals[entering]) - totals[leaving]
-        count += counts[entering] - counts[leaving]
-        near = max(total, 0.0) / count if count else mean
+        near = max(near_totals[slot], 0.0) / near_counts[slot] if near_counts[slot] else mean
         # 1.25 turns the mean deviation of a normal distribution into its standard deviation.
         out[slot] = 1.25 * (_DAY_SHARE * mean + (1 - _DAY_SHARE) * near)
+    _widen_for_habits(deviations, counts, weekday, reach // 2, out)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _widen_for_habits(deviations: Singles, counts: Singles, weekday: Ints, reach: int, spread: Singles) -> None:
+    """Makes room for what recurs and the profile misses. What happened only once is a fault, and makes none."""
+    slots = len(spread)
+    limit = _HABIT_CLIP * spread
+    # A nightly job that is sharp, or not punctual, shows in the slot's own deviations.
+    total, largest = np.zeros(slots, dtype=np.float32), np.zeros(slots, dtype=np.float32)
+    for peer in range(NORMAL_DAYS):
+        for slot in range(slots):
+            size = min(abs(deviations[peer, slot]), limit[slot])
+            total[slot] += size
+            largest[slot] = max(largest[slot], size)
+    # A weekly one shows as both peers of this weekday straying to the same side.
+    weeks = np.empty((2, slots), dtype=np.float32)
+    for week in range(2):
+        for slot in range(slots):
+            weeks[week, slot] = min(max(deviations[weekday[slot] + 7 * week, slot], -limit[slot]), limit[slot])
+    last, before = _sums_around(weeks[0], reach), _sums_around(weeks[1], reach)
+    for slot in range(slots):
+        daily = max(spread[slot], (total[slot] - largest[slot]) / max(counts[slot], 1))
+        weekly = min(abs(last[slot]), abs(before[slot])) / (2 * reach + 1) if last[slot] * before[slot] > 0 else 0.0
+        spread[slot] = np.sqrt(np.float64(daily) ** 2 + weekly**2)
+
+
+@njit(nogil=True, cache=True)
+def _sums_around(day: Singles, reach: int) -> Floats:
+    """Over the slots within `reach`, which is under half a day, wrapping round midnight."""
+    slots = len(day)
+    sums = np.empty(slots)
+    total = 0.0
+    for slot in range(-reach - 1, reach):
+        total += day[slot]
+    for slot in range(slots):
+        # A negative index wraps.
+        total += np.float64(day[slot + reach - slots]) - day[slot - reach - 1]
+        sums[slot] = total
+    return sums
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
+def _daily_swing(peers: Singles) -> float:
+    """The standard deviation within a day that a third of the days exceed."""
+    swings = np.empty(NORMAL_DAYS)
+    days = 0
+    for peer in range(NORMAL_DAYS):
+        count, total, squares = 0.0, 0.0, 0.0
+        for slot in range(peers.shape[1]):
+            value = np.float64(peers[peer, slot])
+            count += 1.0 if value == value else 0.0
+            value = value if value == value else 0.0
+            total += value
+            squares += value * value
+        if count:
+            swing, at = np.sqrt(max(squares / count - (total / count) ** 2, 0.0)), days
+            while at and swings[at - 1] > swing:
+                swings[at] = swings[at - 1]
+                at -= 1
+            swings[at] = swing
+            days += 1
+    return swings[2 * (days - 1) // 3] if days else 0.0

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ml.series import Series
 
-# Residuals are linear within about this many spreads of zero, and logarithmic further from it.
-_LINEAR_SPREADS = 2.0
+# A fall is logarithmic until the value is about this many spreads from zero, which keeps a fall to zero finite.
+_LINEAR_SPREADS = 0.5
 # The least spread, as a share of the fleet's typical one and of the normal.
 _FLEET_FLOOR = 0.05
 _NORMAL_FLOOR = 1e-3
+_COUNT_FLOOR = 0.5
 _LARGEST_RESIDUAL = 1e3
 _FIT_VALUES_PER_KPI = 200_000
 
@@ -47,6 +48,9 @@ class Scaler:
             width[kpi] = 1.5 * np.median(deviations) if varies else 0.1 * abs(centre[kpi]) or 1.0
             typical = min(np.median(spreads), width[kpi]) if len(spreads) else width[kpi]
             floor[kpi] = _FLEET_FLOOR * (typical if varies else width[kpi])
+            # One more event is no news in a count, however rare. A flag or a ratio stuck at 1 is no count.
+            if not (values % 1).any() and np.abs(values).max() != 1:
+                floor[kpi] = max(floor[kpi], _COUNT_FLOOR)
         return cls(centre, width, floor)
 
     def frame(self, series: Series) -> "Frame":
@@ -66,8 +70,8 @@ class Scaler:
 class Frame:
     """The scale of each (row, bin, kpi) of one series.
 
-    A residual is a difference of asinh, stretched to be (value − normal) / spread near the normal. Counters vary in
-    proportion to their size, so a fall to a tenth then weighs as much as a tenfold rise.
+    A residual is (value − normal) / spread, except that a fall towards zero counts by its ratio: a busy counter that
+    stops is only a few spreads from its normal, and is the worst thing that can happen to it.
     """
 
     origin: Tensor
@@ -81,17 +85,19 @@ class Frame:
     def residual(self, values: NDArray[np.float64]) -> Tensor:
         """float32; NaN where there is no value."""
         observed = torch.tensor(values)
-        residual = (_asinh(observed / (_LINEAR_SPREADS * self.spread)) - _asinh(self.origin)) * self._stretch()
+        scaled = observed / (_LINEAR_SPREADS * self.spread)
+        linear = scaled - self.origin
+        # The two have the same slope at the normal.
+        by_ratio = (_asinh(scaled) - _asinh(self.origin)) * (1 + self.origin.square()).sqrt()
+        residual = _LINEAR_SPREADS * by_ratio.where(by_ratio.abs() > linear.abs(), linear)
         return residual.clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL).float().where(observed.isfinite(), torch.nan)
 
     def values(self, residual: Tensor) -> Tensor:
         """The inverse of `residual`, for as many of the last bins as it has."""
-        last = (slice(None), slice(self.origin.shape[1] - residual.shape[1], None))
-        argument = _asinh(self.origin[last]) + residual / self._stretch()[last]
-        return argument.sinh() * _LINEAR_SPREADS * self.spread[last]
-
-    def _stretch(self) -> Tensor:
-        return _LINEAR_SPREADS * (1 + self.origin.square()).sqrt()
+        first = self.origin.shape[1] - residual.shape[1]
+        origin, step = self.origin[:, first:], residual.double() / _LINEAR_SPREADS
+        by_ratio = (_asinh(origin) + step / (1 + origin.square()).sqrt()).sinh() - origin
+        return (origin + by_ratio.where(by_ratio.abs() < step.abs(), step)) * _LINEAR_SPREADS * self.spread[:, first:]
 
 
 def _asinh(x: Tensor) -> Tensor:
