@@ -13,9 +13,8 @@ Singles = NDArray[np.float32]
 # Half-widths of the averages over the time of day. A spread needs far more samples than a median.
 _NORMAL_REACH_S = 600
 _SPREAD_REACH_S = 7200
-# Deviations count up to this many times their mean, so that a past fault does not hide the next.
+# Deviations count up to this many times an ordinary day's mean, so that a past fault does not hide the next.
 _CLIP = 5.0
-_CLIP_ROUNDS = 3
 # The share of the spread that is the whole day's, against that of the hours around.
 _DAY_SHARE = 0.3
 # The same for deviations that recur, in spreads.
@@ -224,33 +223,37 @@ def _smooth(profile: Singles, reach: int) -> None:
         profile[slot] = total / count if count else np.nan
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@njit(nogil=True, cache=True, error_model="numpy", fastmath={"reassoc"})
 def _fit_spread(deviations: Singles, weekday: Ints, reach: int, out: Singles) -> None:
     """From the peers' (peer, slot) deviations from their profile, mostly those near in the time of day."""
     slots = len(out)
-    totals = np.empty(slots, dtype=np.float32)
     # A median is fitted to its own samples: one of them says nothing of the spread.
     counts = np.full(slots, -1, dtype=np.float32)
+    day_means, days_held = np.empty(NORMAL_DAYS), np.empty(NORMAL_DAYS)
     for peer in range(NORMAL_DAYS):
+        total, held = np.float32(0), np.float32(0)
         for slot in range(slots):
             deviation = deviations[peer, slot]
-            counts[slot] += np.float32(deviation == deviation)
-            deviations[peer, slot] = deviation if deviation == deviation else np.float32(0)
+            present = np.float32(deviation == deviation)
+            deviation = deviation if deviation == deviation else np.float32(0)
+            deviations[peer, slot] = deviation
+            counts[slot] += present
+            held += present
+            total += abs(deviation)
+        day_means[peer], days_held[peer] = total / held, held
     for slot in range(slots):
         counts[slot] = max(counts[slot], np.float32(0))
     freedom = counts.sum()
     if freedom < 2:
         out[:] = np.nan
         return
-    limit, mean = np.float32(np.inf), 0.0
-    for _ in range(_CLIP_ROUNDS + 1):
-        totals[:] = 0
-        for peer in range(NORMAL_DAYS):
-            for slot in range(slots):
-                size = abs(deviations[peer, slot])
-                totals[slot] += size if size < limit else limit
-        mean = totals.sum() / freedom
-        limit = np.float32(_CLIP * mean)
+    limit = np.float32(_CLIP * _upper_third(day_means[days_held > 0]))
+    totals = np.zeros(slots, dtype=np.float32)
+    for peer in range(NORMAL_DAYS):
+        for slot in range(slots):
+            size = abs(deviations[peer, slot])
+            totals[slot] += size if size < limit else limit
+    mean = totals.sum() / freedom
     near_totals, near_counts = _sums_around(totals, reach), _sums_around(counts, reach)
     for slot in range(slots):
         near = max(near_totals[slot], 0.0) / near_counts[slot] if near_counts[slot] else mean
@@ -300,7 +303,7 @@ def _sums_around(day: Singles, reach: int) -> Floats:
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
 def _daily_swing(peers: Singles) -> float:
-    """The standard deviation within a day that a third of the days exceed."""
+    """The standard deviation within a day of an ordinary one among the peers."""
     swings = np.empty(NORMAL_DAYS)
     days = 0
     for peer in range(NORMAL_DAYS):
@@ -312,10 +315,18 @@ def _daily_swing(peers: Singles) -> float:
             total += value
             squares += value * value
         if count:
-            swing, at = np.sqrt(max(squares / count - (total / count) ** 2, 0.0)), days
-            while at and swings[at - 1] > swing:
-                swings[at] = swings[at - 1]
-                at -= 1
-            swings[at] = swing
+            swings[days] = np.sqrt(max(squares / count - (total / count) ** 2, 0.0))
             days += 1
-    return swings[2 * (days - 1) // 3] if days else 0.0
+    return _upper_third(swings[:days]) if days else 0.0
+
+
+@njit(nogil=True, cache=True)
+def _upper_third(days: Floats) -> float:
+    """The value that a third of them exceed: above a quiet day's, below a faulty one's. Sorts `days`."""
+    for end in range(1, len(days)):
+        value, at = days[end], end
+        while at and days[at - 1] > value:
+            days[at] = days[at - 1]
+            at -= 1
+        days[at] = value
+    return days[2 * (len(days) - 1) // 3]

@@ -18,7 +18,7 @@ _INPUT_BOUND = 3.0
 _KPI_DROPOUT = 0.15
 _CATEGORY_DROPOUT = 0.1
 # Errors count in full up to about this multiple of the mean, and by their logarithm beyond.
-_TAIL = 4.0
+_TAIL = 16.0
 
 
 class CMtadGat(Detector):
