@@ -25,9 +25,9 @@ _FORMAT = 1
 # The first gives the errors and expected values.
 _DETECTORS: tuple[type[Detector], ...] = (CMtadGat,)
 # In the largest tensor of a chunk: on a CPU it should stay in the cache.
-_CHUNK_FLOATS = {"cpu": 2**21, "cuda": 2**27}
+_CHUNK_FLOATS = {"cpu": 2**22, "cuda": 2**27}
 _SCALING_CHUNK_VALUES = 2**18
-_CALIBRATION_BINS = 40_000
+_CALIBRATION_BINS = 80_000
 # One training row in this many comes again without its normal, which is how a new NE looks.
 _NEW_NE_EVERY = 8
 # In squared spreads. A KPI that validation found constant must not alarm on rounding.
@@ -169,13 +169,13 @@ class Model:
         again = replace(again, normal=np.full_like(again.normal, np.nan))
         bins = series.values.shape[1]
         step = max(_SCALING_CHUNK_VALUES // (bins * len(self.kpis)), 1)
+        room = max(detector.sample_bins - detector.sample_lead for detector in self.detectors)
         parts = []
         for whole in (series, again):
             for row in range(0, len(whole), step):
                 part = whole.take(slice(row, row + step)).between(series.lead, bins, self.lead_bins)
-                parts.append(self._inputs(part, self.scaler.frame(part)))
-        room = max(detector.sample_bins - detector.sample_lead for detector in self.detectors)
-        return Inputs.joined(parts).extended(room).to(self.device)
+                parts.append(self._inputs(part, self.scaler.frame(part)).extended(room))
+        return Inputs.joined(parts).to(self.device)
 
     def _assess(
         self, detector: Detector, series: Series
@@ -187,7 +187,7 @@ class Model:
         expected = np.empty(error.shape)
         chunk_bins = max(_CHUNK_FLOATS[self.device.type] // detector.floats_per_bin, 2 * detector.lead_bins)
         with torch.inference_mode():
-            for at in _chunks(*score.shape, detector.lead_bins, chunk_bins):
+            for at in _chunks(rows, bins - series.lead, detector.lead_bins, chunk_bins):
                 part = series.take(at[0]).between(
                     series.lead + at[1].start, series.lead + at[1].stop, detector.lead_bins
                 )

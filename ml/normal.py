@@ -309,9 +309,9 @@ def _daily_swing(peers: Singles) -> float:
     for peer in range(NORMAL_DAYS):
         count, total, squares = 0.0, 0.0, 0.0
         for slot in range(peers.shape[1]):
-            value = np.float64(peers[peer, slot])
-            count += 1.0 if value == value else 0.0
-            value = value if value == value else 0.0
+            present = peers[peer, slot] == peers[peer, slot]
+            value = np.float64(peers[peer, slot] if present else 0.0)
+            count += 1.0 if present else 0.0
             total += value
             squares += value * value
         if count:

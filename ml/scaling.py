@@ -14,6 +14,7 @@ _LINEAR_SPREADS = 0.5
 # The least spread, as a share of the fleet's typical one and of the normal.
 _FLEET_FLOOR = 0.05
 _NORMAL_FLOOR = 1e-3
+# The same for counts, in events.
 _COUNT_FLOOR = 0.5
 _LARGEST_RESIDUAL = 1e3
 _FIT_VALUES_PER_KPI = 200_000
@@ -43,7 +44,7 @@ class Scaler:
             centre[kpi] = np.median(values)
             deviations = np.abs(values - centre[kpi])
             deviations = deviations[deviations > 0]
-            # The lower quantile of so few that a spike could be among them is safer than their median.
+            # Of only a few deviations, the median may be a spike.
             varies = len(deviations) >= 8
             width[kpi] = 1.5 * np.median(deviations) if varies else 0.1 * abs(centre[kpi]) or 1.0
             typical = min(np.median(spreads), width[kpi]) if len(spreads) else width[kpi]

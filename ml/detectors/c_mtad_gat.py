@@ -12,13 +12,16 @@ from ml.detectors.protocol import Detector, Inputs, Layout, Prediction
 from ml.settings import CONVOLUTION_LEAD_BINS, ModelSettings
 
 # The network sees residuals squashed into this many spreads, so it cannot follow a lasting fault.
-_INPUT_BOUND = 3.0
+_INPUT_BOUND = 1.5
 # Shares hidden in training: of KPIs, so that the decoder learns their relations instead of copying each,
 # and of categories, so that an unknown one is ordinary.
 _KPI_DROPOUT = 0.15
 _CATEGORY_DROPOUT = 0.1
 # Errors count in full up to about this multiple of the mean, and by their logarithm beyond.
 _TAIL = 16.0
+# Noise cancels in a mean of signed misses, so a smaller one is telling; and one spike is not a shift.
+_SHIFT_TAIL = 4.0
+_LARGEST_MISS = 30.0
 
 
 class CMtadGat(Detector):
@@ -80,12 +83,21 @@ class CMtadGat(Detector):
         forecast = self.forecaster(state[:, :-1])[..., : observed.shape[2]]
         reconstruction = self._reconstruct(state[:, 1:].flatten(0, 1), 1).view_as(observed)
         error = ((observed - forecast).square() + (observed - reconstruction).square()) / (2 * self.mean_error)
+        expected = (forecast + reconstruction) / 2
+        score = self._score(error, (observed - expected) / self.mean_error.sqrt())
+        return score, Prediction(expected[:, self.smoothing - 1 :], error[:, self.smoothing - 1 :])
 
+    def _score(self, error: Tensor, miss: Tensor) -> Tensor:
+        """The mean of three signs of a fault: errors now, errors lately, and misses that lately kept to one side.
+
+        Both arguments are (row, bin, kpi), and start `smoothing - 1` bins before the first scored bin.
+        """
         evidence = (error / _TAIL).log1p().nanmean(2)
-        score = evidence.unfold(1, self.smoothing, 1).nanmean(2)
-        scored = slice(self.smoothing - 1, None)
-        score = score.masked_fill(evidence[:, scored].isnan(), torch.nan)
-        return score, Prediction(((forecast + reconstruction) / 2)[:, scored], error[:, scored])
+        lately = evidence.unfold(1, self.smoothing, 1).nanmean(2)
+        bounded = miss.nan_to_num().clamp(-_LARGEST_MISS, _LARGEST_MISS)
+        shift = (bounded.unfold(1, self.smoothing, 1).mean(3).square() / _SHIFT_TAIL).log1p()
+        shift = shift.masked_fill(miss[:, self.smoothing - 1 :].isnan(), torch.nan).nanmean(2)
+        return (evidence[:, self.smoothing - 1 :] + lately + shift) / 3
 
     def _encode(self, inputs: Inputs) -> Tensor:
         """The encoder's state (row, window, hidden) after each whole window in the inputs."""

@@ -239,6 +239,5 @@ def test_context_improves_the_model_on_nes_that_it_never_saw(seed):
         misses[on] = np.abs(scores.expected / values - 1)[~faulty].mean()
         by_ne = scores.score.mean(1)
         ranked_right[on] = (by_ne[faulty, None] > by_ne[~faulty]).mean()
-    print(misses, ranked_right)
     assert misses[True] < 0.9 * misses[False]
     assert ranked_right[True] > max(0.85, ranked_right[False] + 0.15)
