@@ -1,0 +1,82 @@
+"""Makes a domain's assets from its steps."""
+
+import time
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+import dagster as dg
+
+from assets.resources import Project
+from assets.steps import Step
+from pipelines.config.schema import Domain
+from pipelines.days import day_number, to_date
+from pipelines.errors import KpiwatchError, NotYetError
+from pipelines.lake.tables import TableSpec
+from pipelines.work import Outcome
+
+RETRAIN_TAG = "kpiwatch/retrain"
+FILES_CHECK = "files_are_read"
+
+
+def day_partitions(domain: Domain) -> dg.DailyPartitionsDefinition:
+    # The offset makes today a partition, so that its due bins can be scored.
+    return dg.DailyPartitionsDefinition(start_date=str(to_date(domain.first_day)), end_offset=1)
+
+
+def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
+    specs = [
+        dg.AssetSpec(
+            [name, asset],
+            deps=[dg.AssetKey([name, other]) for other in step.after],
+            description=table.row,
+            group_name=name,
+            metadata={"dagster/column_schema": _columns(table)},
+            kinds={"deltalake", "spark"} if step.on_spark else {"deltalake"},
+            partitions_def=day_partitions(domain) if step.by_day else None,
+            skippable=True,
+        )
+        for asset, table in step.assets.items()
+    ]
+    checks = [dg.AssetCheckSpec(FILES_CHECK, asset=specs[0].key)] if "readings" in step.assets else []
+
+    @dg.multi_asset(
+        name=f"{name}__{specs[0].key.path[-1]}",
+        specs=specs,
+        check_specs=checks,
+        # One run for a whole backfill: Spark starts once, and the step commits its days as it goes.
+        backfill_policy=dg.BackfillPolicy.single_run() if step.by_day else None,
+    )
+    def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
+        started = time.perf_counter()
+        arguments = [_days(context)] if step.by_day else [RETRAIN_TAG in context.run.tags] if step.retrains else []
+        try:
+            result = step.call(project.work(name, context), *arguments)
+        except NotYetError as reason:
+            context.log.warning(str(reason))
+            return
+        except KpiwatchError as error:
+            raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
+        outcomes = result if isinstance(result, tuple) else (result,)
+        for spec, outcome in zip(specs, outcomes, strict=True):
+            for day, rows in outcome.stored.items():
+                context.add_asset_metadata({"dagster/partition_row_count": rows}, spec.key, str(to_date(day)))
+            metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
+            results = [_files_check(outcome)] if checks else []
+            yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata | outcome.facts, check_results=results)
+
+    return run_step
+
+
+def _days(context: dg.AssetExecutionContext) -> range:
+    first, last = (day_number(date.fromisoformat(key)) for key in context.partition_key_range)
+    return range(first, last + 1)
+
+
+def _columns(table: TableSpec) -> dg.TableSchema:
+    return dg.TableSchema([dg.TableColumn(column.name, str(column.type), column.meaning) for column in table.columns])
+
+
+def _files_check(outcome: Outcome) -> dg.AssetCheckResult:
+    metadata: dict[str, Any] = {"refusals": len(outcome.problems), "first": list(outcome.problems[:20])}
+    return dg.AssetCheckResult(check_name=FILES_CHECK, passed=not outcome.problems, metadata=metadata)

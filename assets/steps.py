@@ -1,0 +1,53 @@
+"""The flow of one domain: each step, the assets that it makes and those that it follows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pipelines.alarms.update import update_alarms
+from pipelines.features.build import build_features
+from pipelines.features.choice import choose_features
+from pipelines.ingest.census import take_census
+from pipelines.ingest.context import update_context
+from pipelines.ingest.counters import build_counters
+from pipelines.ingest.readings import ingest
+from pipelines.lake import tables
+from pipelines.lake.tables import TableSpec
+from pipelines.scores import build_scores
+from pipelines.training.thresholds import set_thresholds
+from pipelines.training.train import train_model
+from pipelines.training.windows import build_windows
+from pipelines.work import Outcome
+
+
+@dataclass(frozen=True)
+class Step:
+    """`call` takes the `Work`, then the days if `by_day`, or whether to retrain if `retrains`."""
+
+    assets: dict[str, TableSpec]
+    call: Callable[..., Outcome | tuple[Outcome, ...]]
+    after: tuple[str, ...] = ()
+    by_day: bool = False
+    retrains: bool = False
+    on_spark: bool = False
+
+
+STEPS = (
+    Step({"readings": tables.READINGS}, ingest),
+    Step({"elements": tables.ELEMENTS}, take_census, ("readings",)),
+    Step({"context": tables.CONTEXT}, update_context, ("elements",)),
+    Step({"counters": tables.COUNTERS}, build_counters, ("readings", "elements"), by_day=True),
+    Step({"feature_library": tables.FEATURE_LIBRARY}, choose_features, ("counters",)),
+    Step({"features": tables.FEATURES}, build_features, ("counters", "feature_library"), by_day=True, on_spark=True),
+    Step({"windows": tables.WINDOWS}, build_windows, ("counters", "features", "context"), retrains=True, on_spark=True),
+    Step({"model": tables.MODEL_VERSIONS}, train_model, ("windows",), retrains=True),
+    Step({"thresholds": tables.THRESHOLDS}, set_thresholds, ("model",)),
+    Step(
+        {"scores": tables.SCORES},
+        build_scores,
+        ("counters", "features", "context", "model"),
+        by_day=True,
+        on_spark=True,
+    ),
+    Step({"alarms": tables.ALARMS, "incidents": tables.INCIDENTS}, update_alarms, ("scores", "thresholds")),
+)
+ASSET_NAMES = tuple(name for step in STEPS for name in step.assets)

@@ -1,0 +1,76 @@
+"""Parses the command line. A command's module is imported only when it runs, so that `--help` is instant."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from datetime import date
+
+from kpiwatch.text import printable
+from pipelines.errors import KpiwatchError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return importlib.import_module(f"kpiwatch.commands.{options.command}").main(options)
+    except KpiwatchError as error:
+        print(*map(printable, str(error).splitlines()), sep="\n", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("Interrupted. Run again to carry on.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader, `head` say, has seen enough. Python would complain once more as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a day. Write it as 2026-09-01") from None
+
+
+def _add_common(parser: argparse.ArgumentParser, default: str | None) -> None:
+    parser.add_argument(
+        "--config", metavar="FILE", default=default, help="default: $KPIWATCH_CONFIG or ./kpiwatch.yaml"
+    )
+    parser.add_argument(
+        "--lake", metavar="URI", default=default, help="a folder or s3://…, instead of the configured one"
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="kpiwatch", description="Turns counter files into a ranked list of alarms.")
+    _add_common(parser, None)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, does: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=does, description=does)
+        _add_common(added, argparse.SUPPRESS)
+        return added
+
+    demo = command("demo", "simulate a small network's files and run everything on them")
+    demo.add_argument("folder", metavar="DIR", nargs="?", default="kpiwatch-demo", help="default: %(default)s")
+
+    run = command("run", "bring the lake up to date, training if there is no model")
+    run.add_argument("--domain", metavar="D", help="default: all")
+    run.add_argument("--from", dest="first", metavar="DAY", type=_day, help="the first UTC day; default: the oldest")
+    run.add_argument("--to", dest="last", metavar="DAY", type=_day, help="the last UTC day; default: the newest")
+    run.add_argument("--through", metavar="TABLE", help="stop after this table, such as counters")
+
+    ui = command("ui", "start Dagster's UI and daemon, on loopback")
+    ui.add_argument("--port", type=int, default=3000, help="default: %(default)s")
+
+    alarms = command("alarms", "list alarms: active first, then the most severe")
+    alarms.add_argument("--domain", metavar="D", help="default: all")
+    alarms.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
+
+    evaluate = command("evaluate", "judge scores and alarms against labelled faults")
+    evaluate.add_argument("labels", metavar="LABELS", nargs="?", help="ne, start, end; default: the domain's `labels`")
+    evaluate.add_argument("--domain", metavar="D", help="needed if there are several")
+    evaluate.add_argument("--format", choices=("table", "json"), default="table")
+    return parser

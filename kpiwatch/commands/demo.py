@@ -1,0 +1,90 @@
+import shlex
+from argparse import Namespace
+from datetime import date
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from kpiwatch.launch import bring_up_to_date
+from kpiwatch.text import aligned
+from ml.grid import Grid
+from ml.simulation import Network, simulate
+from pipelines.alarms.records import read_records
+from pipelines.config.load import load_config
+from pipelines.days import day_number, to_date, to_datetime
+from pipelines.errors import ConfigError
+from pipelines.lake.tables import ALARMS
+from pipelines.simulated import write_exports, write_inventory, write_labels
+from pipelines.work import Work
+
+_GRID = Grid(900, "Europe/Oslo")
+_DAYS = range(day_number(date(2025, 9, 1)), day_number(date(2025, 9, 29)))
+_UNSEEN = _DAYS[-7:]
+_SITES = 12
+_MARK = "# A simulated radio network, written by `kpiwatch demo`.\n"
+_CONFIG = f"""{_MARK}domains:
+  ran:
+    period: 15min
+    start: {to_date(_DAYS[0])}
+    timezone: {_GRID.timezone}
+    source: {{path: "exports/*.csv", time: time, ne: ne}}
+    context: {{path: cells.csv, ne: ne, parents: [site, region]}}
+    kpis:
+      rrc_success: {{formula: rrc_succ / rrc_att, bad: low}}
+      erab_success: {{formula: erab_succ / erab_att, bad: low}}
+      drop_rate: {{formula: erab_drop / erab_succ, bad: high}}
+      ho_success: {{formula: ho_succ / ho_att, bad: low}}
+    train: {{until: {to_date(_UNSEEN[0])}}}
+"""
+
+
+def main(options: Namespace) -> int:
+    folder = Path(options.folder)
+    network = simulate(_GRID, _DAYS, _SITES, seed=1).with_some_faults(_UNSEEN, seed=1)
+    _write(network, folder)
+    print(
+        f"Simulated {len(network.nes)} cells for {len(_DAYS)} days, with {len(network.faults)} faults in the last week."
+    )
+    work = Work(load_config(folder / "kpiwatch.yaml", options.lake), "ran")
+    if status := bring_up_to_date(work):
+        return status
+    print(f"\n{_findings(network, work)}\n")
+    lake = f" --lake {shlex.quote(work.config.lake)}" if options.lake else ""
+    print(f"Next, in {folder}:")
+    hints = {"alarms": "the ranked list", "evaluate faults.csv": "the figures", "ui": "assets, runs and backfills"}
+    print(aligned([[f"  kpiwatch {command}{lake}", f"# {what}"] for command, what in hints.items()]))
+    return 0
+
+
+def _write(network: Network, folder: Path) -> None:
+    config = folder / "kpiwatch.yaml"
+    try:
+        ours = config.is_file() and config.read_bytes().startswith(_MARK.encode())
+        if folder.exists() and any(folder.iterdir()) and not ours:
+            raise ConfigError(f"{folder} holds other files, which the demo could overwrite. Name an empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not ours:
+            config.write_text(_CONFIG)
+        write_exports(network, folder / "exports")
+        write_inventory(network, folder / "cells.csv")
+        write_labels(network, folder / "faults.csv")
+    except OSError as error:
+        raise ConfigError(f"Cannot write to {folder}: {error.strerror}. Name another folder.") from None
+
+
+def _findings(network: Network, work: Work) -> str:
+    alarms = [alarm for alarm in read_records(work.table(ALARMS)) if alarm["state"] != "withdrawn"]
+    rows, true_alarms = [["PLANTED FAULT", "NES", "STARTED", "FOUND", "THE ALARM SAYS"]], set()
+    for fault in network.faults:
+        start_s, end_s = (int(_GRID.start_s(edge)) for edge in (fault.bins.start, fault.bins.stop))
+        hits = [
+            a for a in alarms if a["ne"] in fault.nes and a["started_at"] < end_s and start_s < a["last_abnormal_at"]
+        ]
+        true_alarms |= {alarm["alarm_id"] for alarm in hits}
+        first = min(hits, key=lambda alarm: alarm["raised_at"], default=None)
+        found = [f"after {max(first['raised_at'] - start_s, 0) // 60} min", first["summary"]] if first else ["no", ""]
+        started = f"{to_datetime(start_s).astimezone(ZoneInfo(_GRID.timezone)):%a %d %b %H:%M}"
+        rows.append([fault.kind.replace("_", " "), " ".join(fault.nes), started, *found])
+    unseen_s = int(_GRID.start_s(_GRID.bins(_UNSEEN).start))
+    false_alarms = sum(alarm["started_at"] >= unseen_s and alarm["alarm_id"] not in true_alarms for alarm in alarms)
+    tally = f"{sum(row[3] != 'no' for row in rows[1:])} of {len(network.faults)}"
+    return f"{aligned(rows)}\n\nFound {tally} faults, with {false_alarms} false alarms that week."

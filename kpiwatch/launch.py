@@ -1,0 +1,101 @@
+"""Runs a domain's assets as Dagster runs in this process, and tells the terminal how they go."""
+
+import logging
+import sys
+from datetime import date
+
+import dagster as dg
+
+from assets.definitions import build_definitions, range_tags
+from assets.instance import open_instance
+from assets.steps import ASSET_NAMES
+from kpiwatch.text import printable
+from pipelines.days import day_number, describe, overlap
+from pipelines.errors import ConfigError, nearest
+from pipelines.ingest.census import Census
+from pipelines.work import Work
+
+# Which days have data is known only once the files are read.
+_FIRST = ("readings", "elements")
+
+
+def bring_up_to_date(
+    work: Work, first: date | None = None, last: date | None = None, through: str | None = None
+) -> int:
+    """Returns the exit status."""
+    if through and through not in ASSET_NAMES:
+        raise ConfigError(f"--through: there is no step {through!r}. {nearest(through, ASSET_NAMES)}")
+    if first and last and last < first:
+        raise ConfigError(f"--from {first} is after --to {last}. Swap them.")
+    definitions = build_definitions(work.config, {"terminal": _terminal_logger})
+    job = definitions.resolve_job_def(work.name)
+    names = ASSET_NAMES if through in (None, "alarms") else ASSET_NAMES[: ASSET_NAMES.index(str(through)) + 1]
+
+    with open_instance(work.config) as instance:
+
+        def launch(assets: list[str], tags: dict[str, str]) -> dg.ExecuteInProcessResult:
+            keys = [dg.AssetKey([work.name, asset]) for asset in assets]
+            config: dict[str, object] = {"loggers": {"terminal": {}}}
+            return job.execute_in_process(config, instance, asset_selection=keys, tags=tags, raise_on_error=False)
+
+        print(f"{work.name}: reading files", file=sys.stderr)
+        result = launch([name for name in names if name in _FIRST], {})
+        status, rest = _exit_status(result), [name for name in names if name not in _FIRST]
+        if not result.success or not rest:
+            return status
+        days = Census.load(work).days
+        asked = overlap(days, range(day_number(first or date.min), day_number(last or date.max) + 1))
+        asked = overlap(asked, range(days.start, int(work.now_s) // 86_400 + 1))
+        if not asked:
+            there = f" There are readings for {describe(days)}." if days else ""
+            print(f"{work.name}: no readings for those days.{there}", file=sys.stderr)
+            return status
+        print(f"{work.name}: {describe(asked)}", file=sys.stderr)
+        return max(status, _exit_status(launch(rest, range_tags(asked))))
+
+
+def _exit_status(result: dg.ExecuteInProcessResult) -> int:
+    status = int(
+        not result.success
+        or any(check.severity.value == "ERROR" and not check.passed for check in result.get_asset_check_evaluations())
+    )
+    for event in result.get_step_failure_events():
+        failure = event.step_failure_data
+        if failure.user_failure_data:
+            message = failure.user_failure_data.description or ""
+            status = max(status, int(str(failure.user_failure_data.metadata["exit_status"].value)))
+        else:
+            cause = failure.error.cause or failure.error if failure.error else None
+            message = (
+                f"{event.step_key} failed: {cause.message.strip() if cause else 'no cause was given'}\n"
+                f"Nothing stored is lost. The details are in `kpiwatch ui`, under run {result.run_id[:8]}."
+            )
+        print(*map(printable, message.splitlines()), sep="\n", file=sys.stderr)
+    return status
+
+
+class _Terminal(logging.Handler):
+    """Shows what steps say and what they made, without Dagster's own bookkeeping."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[dg.AssetKey] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        event = getattr(record, "dagster_event", None)
+        if event is None and record.levelno >= logging.INFO:
+            message = getattr(record, "dagster_meta", {}).get("orig_message", record.getMessage())
+            if not message.startswith(("Skipping step", "Dependencies for step")):
+                print(f"  {printable(message)}", file=sys.stderr)
+        elif event and event.is_step_materialization and event.asset_key not in self._shown:
+            self._shown.add(event.asset_key)
+            metadata = event.step_materialization_data.materialization.metadata
+            if rows := metadata["rows_written"].value:
+                print(f"  {event.asset_key.path[-1]}: {rows:,} rows in {metadata['seconds'].value} s", file=sys.stderr)
+
+
+@dg.logger
+def _terminal_logger(_: dg.InitLoggerContext) -> logging.Logger:
+    logger = logging.Logger("terminal", logging.DEBUG)
+    logger.addHandler(_Terminal())
+    return logger

@@ -1,0 +1,21 @@
+"""The domains that a command is about."""
+
+from argparse import Namespace
+
+from pipelines.config.load import load_config
+from pipelines.errors import ConfigError, nearest, some
+from pipelines.work import Work
+
+
+def chosen_domains(options: Namespace) -> list[Work]:
+    config = load_config(options.config, options.lake)
+    if options.domain and options.domain not in config.domains:
+        raise ConfigError(f"{config.file} has no domain {options.domain!r}. {nearest(options.domain, config.domains)}")
+    return [Work(config, name) for name in config.domains if options.domain in (None, name)]
+
+
+def one_domain(options: Namespace) -> Work:
+    works = chosen_domains(options)
+    if len(works) > 1:
+        raise ConfigError(f"There are several domains: {some(work.name for work in works)}. Name one with --domain.")
+    return works[0]

@@ -1,0 +1,1 @@
+"""The `alarms` and `incidents` tables, which one step keeps up to date."""

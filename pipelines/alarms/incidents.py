@@ -1,0 +1,95 @@
+"""Groups alarms into incidents, and keeps the ids that people have seen."""
+
+from collections import Counter
+from functools import cache
+
+from ml.alarms.grouping import Lineage, Onset, group_alarms
+from ml.grid import DAY_S
+from pipelines.alarms.records import SEVERITIES, Record, new_id
+from pipelines.ingest.census import Census
+from pipelines.ingest.context import Attributes, Context
+from pipelines.work import Work
+
+
+def make_incidents(
+    work: Work, census: Census, alarms: list[Record], feed: list[Record], before: list[Record]
+) -> list[Record]:
+    """Also sets the `incident_id` of each standing alarm."""
+    standing = sorted((a for a in alarms if a["state"] != "withdrawn"), key=lambda a: (a["raised_at"], a["ne"]))
+    withdrawn = {alarm["alarm_id"] for alarm in alarms} - {alarm["alarm_id"] for alarm in standing}
+    old = {incident["incident_id"]: incident for incident in before}
+    incidents: dict[str, Record] = {}
+    for members, lineage in _groups(work, census, standing):
+        incident = _incident(members, lineage)
+        # An id stays with the alarm that it was named after, or passes to the others if that one is withdrawn.
+        founders = withdrawn.union(incident["alarm_ids"])
+        held = (alarm.get("incident_id") for alarm in members)
+        kept = (name for name in held if name and name not in incidents and f"A{name[1:]}" in founders)
+        name = next(kept, None) or f"I{members[0]['alarm_id'][1:]}"
+        if name in incidents:
+            name = new_id("I", incident["started_at"], incident["alarm_ids"], incidents)
+        incidents[name] = incident
+        for alarm in members:
+            alarm["incident_id"] = name
+
+    for fault in feed:
+        same = (name for name, other in old.items() if name not in incidents and _same_fault(fault, other))
+        subject = (work.name, fault["kind"])
+        incidents[next(same, None) or new_id("F", fault["started_at"], subject, old | incidents)] = fault
+
+    for name, incident in old.items():
+        # One whose alarms still stand has been absorbed by a larger incident, and needs no row of its own.
+        if name not in incidents and withdrawn.issuperset(incident["alarm_ids"]):
+            ended_at = incident["cleared_at"] or incident["raised_at"]
+            incidents[name] = incident | {"state": "withdrawn", "cleared_at": ended_at}
+    return [incident | {"incident_id": name} for name, incident in incidents.items()]
+
+
+def _same_fault(fault: Record, other: Record) -> bool:
+    ends_s = [incident["cleared_at"] or float("inf") for incident in (fault, other)]
+    return fault["kind"] == other["kind"] and max(fault["started_at"], other["started_at"]) < min(ends_s)
+
+
+def _groups(work: Work, census: Census, alarms: list[Record]) -> list[tuple[list[Record], Lineage | None]]:
+    context, grid = Context.load(work), work.grid
+    parents = work.domain.context.parents[::-1] if work.domain.context else ()
+
+    def lineage(attributes: Attributes) -> Lineage:
+        return tuple(attributes.get(parent, "") for parent in parents)
+
+    @cache
+    def sizes(edited: int) -> Counter[Lineage]:
+        lineages = map(lineage, context.on(edited).values())
+        return Counter(whole[: depth + 1] for whole in lineages for depth in range(len(whole)))
+
+    @cache
+    def fleet(day: int) -> int:
+        return len(census.nes_before((day + 1) * grid.per_day))
+
+    def size(under: Lineage, at_s: int) -> int:
+        day = at_s // DAY_S
+        return sizes(max(edited for edited in (0, *context.edits) if edited <= day))[under] if under else fleet(day)
+
+    onsets = [Onset(a["ne"], a["started_at"], lineage(context.of(a["ne"], a["started_at"] // DAY_S))) for a in alarms]
+    groups = sorted(group_alarms(onsets, max(grid.period_s, 900), size), key=lambda group: min(group.members))
+    return [([alarms[index] for index in sorted(group.members)], group.lineage) for group in groups]
+
+
+def _incident(alarms: list[Record], lineage: Lineage | None) -> Record:
+    ne_count = len({alarm["ne"] for alarm in alarms})
+    worst = min(alarms, key=lambda alarm: (SEVERITIES.index(alarm["severity"]), -round(alarm["peak_score"], 2)))
+    active = any(alarm["state"] == "active" for alarm in alarms)
+    kind = "ne" if lineage is None else "parent" if lineage else "fleet"
+    scope = f"{ne_count} NEs under {lineage[-1]}" if lineage else f"{ne_count} NEs across the fleet"
+    return {
+        "kind": kind,
+        "parent": lineage[-1] if lineage else None,
+        "ne_count": ne_count,
+        "state": "active" if active else "cleared",
+        "severity": worst["severity"],
+        "started_at": min(alarm["started_at"] for alarm in alarms),
+        "raised_at": alarms[0]["raised_at"],
+        "cleared_at": None if active else max(alarm["cleared_at"] for alarm in alarms),
+        "summary": f"{'' if kind == 'ne' else f'{scope}, such as '}{worst['ne']}: {worst['summary']}",
+        "alarm_ids": [alarm["alarm_id"] for alarm in alarms],
+    }

@@ -1,0 +1,120 @@
+"""What `kpiwatch.yaml` may hold."""
+
+import re
+from datetime import UTC, date, datetime, time
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+
+from ml.grid import Grid
+from ml.settings import ModelSettings
+from pipelines.config.source import Source
+from pipelines.config.values import Location, Names, Period, Settings, SomeNames, Zone, as_list
+from pipelines.days import day_number
+from pipelines.formulas import Formula
+
+MOST_WATCHED = 100
+
+
+def _identifier(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise ValueError(f"{name!r} is not a plain name. Start with a letter and use lower case, digits and _")
+    return name
+
+
+def _kpi_name(name: str) -> str:
+    if name in ("ne", "time", "day"):
+        raise ValueError(f"every table has a column {name!r} already. Choose another name")
+    return _identifier(name)
+
+
+def _spark_master(master: str) -> str:
+    if not re.fullmatch(r"auto|none|local(\[([1-9]\d*|\*)\])?|(spark|k8s|sc)://.+", master):
+        raise ValueError("not a place to run Spark. Write auto, none, local[8], spark://…, k8s://… or sc://…")
+    return master
+
+
+def _feature_choice(choice: Any) -> Any:
+    if choice in ("auto", "faro") or (isinstance(choice, list | tuple) and choice):
+        return choice
+    raise ValueError("write auto, faro, or a list of features such as [mean_dl_volume, skewness_users]")
+
+
+class Kpi(Settings):
+    formula: Annotated[Formula, BeforeValidator(lambda text: Formula.parse(str(text)))] | None = Field(
+        None, description="Arithmetic over counters and earlier KPIs. Leave it out to describe a counter."
+    )
+    bad: Literal["low", "high", "both"] = Field("both", description="The direction in which it is a fault.")
+
+
+class Inventory(Settings):
+    path: Location = Field(description="A table with a row for each NE. Every other column is context.")
+    ne: SomeNames = Field(("ne",), description="The columns that name the NE, as in the source.")
+    parents: Names = Field((), description="The columns that group NEs, narrowest first.")
+
+
+class Training(Settings):
+    until: date | None = Field(None, description="Learn and calibrate only on what is before this UTC day.")
+    days: int = Field(35, ge=3, le=366, description="How many of the newest days to learn and calibrate on, at most.")
+
+
+class AlarmRule(Settings):
+    multiple: float = Field(
+        100, gt=1, allow_inf_nan=False, description="A KPI is flagged at this multiple of its mean validation error."
+    )
+
+
+class Domain(Settings):
+    period_s: Period = Field(alias="period", description="The length of a bin.")
+    start: date = Field(description="The first day. Earlier readings are kept, and used once it moves earlier.")
+    timezone: Zone = Field("UTC", description="Of stamps without an offset, and of the calendar.")
+    sources: Annotated[tuple[Source, ...], BeforeValidator(as_list)] = Field(
+        alias="source", min_length=1, description="Where the counter files are: one source or a list."
+    )
+    context: Inventory | None = Field(None, description="The NE inventory.")
+    kpis: dict[Annotated[str, AfterValidator(_kpi_name)], Kpi] = Field({}, description="KPIs by name.")
+    watch: SomeNames | None = Field(
+        None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
+    )
+    features: Annotated[str | tuple[Any, ...], BeforeValidator(_feature_choice)] = Field(
+        "auto", description="`auto`, `faro` or a list."
+    )
+    feature_window: int | None = Field(None, ge=4, le=1440, description="Bins in a feature's window.")
+    labels: Location | None = Field(None, description="A table of known outages: `ne, start, end`.")
+    train: Training = Field(Training(), description="Which days the model learns from.")
+    model: ModelSettings = Field(ModelSettings(), description="Sizes, budget and device of the model.")
+    alarms: AlarmRule = Field(AlarmRule(), description="How scores become alarms.")
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.period_s, self.timezone)
+
+    @property
+    def first_day(self) -> int:
+        """East of Greenwich the first local day begins on the UTC day before."""
+        midnight = datetime.combine(self.start, time(), ZoneInfo(self.timezone))
+        return day_number(min(self.start, midnight.astimezone(UTC).date()))
+
+    @property
+    def grace_s(self) -> int:
+        return max(source.grace_s for source in self.sources)
+
+
+class Config(Settings):
+    lake: Location = Field("lake", validate_default=True, description="A folder or `s3://…`.")
+    spark: Annotated[str, AfterValidator(_spark_master)] = Field(
+        "auto",
+        description="`auto` (local Spark if Java is there), `none`, `local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
+    )
+    shard_nes: int | None = Field(None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB.")
+    domains: dict[Annotated[str, AfterValidator(_identifier)], Domain] = Field(
+        min_length=1, description="Domains by name."
+    )
+    _file: Path = PrivateAttr()
+
+    @property
+    def file(self) -> Path:
+        return self._file

@@ -1,0 +1,1 @@
+"""Which features a domain has (`choice`), and the `features` table (`build`)."""

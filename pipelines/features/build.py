@@ -1,0 +1,50 @@
+"""The `features` table. Each task reads its shard's counters and writes its own files."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import pyarrow as pa
+
+from ml.features.catalogue import Feature
+from pipelines.dense import from_floats, read_dense, within, write_dense
+from pipelines.features.choice import chosen_features, feature_window
+from pipelines.ingest.census import Census
+from pipelines.ingest.counters import fresh_counters
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import FEATURES, REAL
+from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.work import Outcome, Work
+
+
+def build_features(work: Work, days: range) -> Outcome:
+    grid, census = work.grid, Census.load(work)
+    features, window = chosen_features(work), feature_window(work)
+    lead = max(feature.history_bins(window) for feature in features)
+    counters = fresh_counters(work, census, range(days.start - grid.days_holding(lead), days.stop))
+    rules = digest(features, window, grid.timezone)
+
+    def stamp(day: int, until_s: int) -> int:
+        return digest(rules, counters.between(int(grid.start_s(day * grid.per_day - lead)), until_s).stamp())
+
+    def compute(stretch: Stretch) -> list[DataFile]:
+        held = range(stretch.bins.start - lead, stretch.bins.stop)
+        shards = work.shards(census.nes_before(held.stop), len(held) * 2 * len(features))
+        task = partial(_write_shard, within(counters, grid, held), stretch, features, window, lead)
+        return [file for files in work.run([partial(task, nes) for nes in shards]) for file in files]
+
+    fields = [pa.field(feature.column, REAL) for feature in features]
+    return refresh(work, work.table(FEATURES), days, census.due, Recipe(fields, stamp, compute))
+
+
+def _write_shard(
+    counters: Snapshot, stretch: Stretch, features: Sequence[Feature], window: int, lead: int, nes: Sequence[str]
+) -> list[DataFile]:
+    from ml.features.compute import compute_features
+
+    grid, held = stretch.grid, range(stretch.bins.start - lead, stretch.bins.stop)
+    names = list(dict.fromkeys(feature.counter for feature in features if feature.counter))
+    values, reported = read_dense(counters, grid, nes, held, names)
+    computed = compute_features(values, names, features, window, lead, grid.weekday(held), period_s=grid.period_s)
+    columns = {feature.column: from_floats(cells.ravel()) for feature, cells in zip(features, computed, strict=True)}
+    return write_dense(stretch, nes, reported[:, lead:], columns)

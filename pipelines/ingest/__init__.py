@@ -1,0 +1,1 @@
+"""From files to `readings`, and from there to the census of NEs, their `context` and `counters`."""

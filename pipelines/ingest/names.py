@@ -1,0 +1,71 @@
+"""Counters' own names, and the plain identifiers of their columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from pipelines.errors import nearest
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import COUNTER_NAMES
+from pipelines.work import Work
+
+_TAKEN = ("ne", "time", "day")
+
+
+def plain_name(original: str) -> str:
+    """`L.RRC.ConnReq.Att` is `l_rrc_connreq_att`. Letters with no ASCII form leave a digest, to keep names apart."""
+    text = "".join(c for c in unicodedata.normalize("NFKD", original) if not unicodedata.combining(c)).lower()
+    name = re.sub(r"[^a-z0-9]+", "_", text).strip("_")
+    if not name or any(c.isalpha() and not c.isascii() for c in text):
+        name = _set_apart(name, original)
+    return f"c_{name}" if name[0].isdigit() or name in _TAKEN else name
+
+
+def _set_apart(name: str, original: str) -> str:
+    return f"{name or 'c'}_{digest(original):016x}"[: len(name or "c") + 7]
+
+
+class CounterNames:
+    """A name keeps its column for good, whatever files come later."""
+
+    def __init__(self, columns: dict[str, str] | None = None) -> None:
+        self.columns = columns or {}
+
+    @classmethod
+    def load(cls, work: Work) -> "CounterNames":
+        return cls({row["original"]: row["name"] for row in work.table(COUNTER_NAMES).records()})
+
+    def save(self, work: Work) -> None:
+        table = work.table(COUNTER_NAMES)
+        if sum(file.rows for file in table.snapshot.files) != len(self.columns):
+            table.replace(COUNTER_NAMES.table([{"original": o, "name": name} for o, name in self.columns.items()]))
+
+    def assign(self, originals: Sequence[str]) -> list[str]:
+        """Columns for the counters of one file. Spellings from different files share a column; from one, never."""
+        new = [original for original in originals if original not in self.columns]
+        if new:
+            taken = {self.columns[original] for original in originals if original in self.columns}
+            # The shortest spelling gets the plain name, so `Drops` and `Drops (%)` do not depend on column order.
+            names = {}
+            for original in sorted(new, key=lambda original: (len(original), original)):
+                name = plain_name(original)
+                names[original] = _set_apart(name, original) if name in taken else name
+                taken.add(names[original])
+            self.columns |= {original: names[original] for original in new}
+        columns = [self.columns[original] for original in originals]
+        if len(set(columns)) < len(columns):
+            first = dict(zip(reversed(columns), reversed(originals), strict=True))
+            self.columns |= {o: _set_apart(c, o) for o, c in zip(originals, columns, strict=True) if first[c] != o}
+            return self.assign(originals)
+        return columns
+
+    def column(self, name: str) -> str:
+        """Users may write a counter either way."""
+        return self.columns.get(name) or (name if re.fullmatch(r"[a-z][a-z0-9_]*", name) else plain_name(name))
+
+    def unknown(self, name: str, columns: Iterable[str]) -> str:
+        return f"no file has had a counter {name!r}. {nearest(self.column(name), columns)}"
+
+    def originals(self) -> dict[str, str]:
+        """By column, the spelling that was seen last."""
+        return {name: original for original, name in self.columns.items()}

@@ -1,0 +1,1 @@
+"""Turns a file into chunks of readings, by what its source declares."""

@@ -1,0 +1,27 @@
+"""What every reader yields."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ml.grid import Ints
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some of a file's readings, in the file's order."""
+
+    nes: pa.Array
+    """(row,) text, never null."""
+    time_s: Ints
+    """(row,): the start of each measured period, in epoch seconds."""
+    counters: tuple[str, ...]
+    """As the file spells them; no two alike."""
+    values: NDArray[np.float64]
+    """(counter, row); NaN is no value."""
+    refused_rows: int = 0
+    """Rows that were left out."""
+    problem: str = ""
+    """Place, cause and mend for the first of them."""

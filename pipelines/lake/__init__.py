@@ -1,0 +1,1 @@
+"""Delta tables: their declarations (`tables`), files (`snapshot`), commits (`delta`) and staleness (`spans`)."""

@@ -1,0 +1,133 @@
+"""The only place that opens and commits to Delta tables."""
+
+import json
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Field, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, TableNotFoundError
+from deltalake.transaction import AddAction, RemoveAction
+
+from pipelines.days import day_number, to_date
+from pipelines.errors import KpiwatchError
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.tables import TableSpec
+
+
+class ConflictError(KpiwatchError):
+    """Another run committed to the same days first."""
+
+
+class Table:
+    """A table as it was when opened. A commit fails if another writer has changed the same days since."""
+
+    def __init__(self, spec: TableSpec, uri: str) -> None:
+        self.spec = spec
+        self.uri = uri
+        self._open()
+
+    def _open(self) -> None:
+        self._delta: DeltaTable | None = None
+        if DeltaTable.is_deltatable(self.uri):
+            with suppress(TableNotFoundError):
+                self._delta = DeltaTable(self.uri)
+        self.snapshot = self._list() if self._delta else Snapshot(self.uri, self.spec.schema, ())
+
+    @property
+    def exists(self) -> bool:
+        return self._delta is not None
+
+    @property
+    def open_columns(self) -> list[str]:
+        """The columns beyond the declared ones: counters, features or detectors' scores."""
+        return [name for name in self.snapshot.schema.names if name not in self.spec.schema.names]
+
+    def _list(self) -> Snapshot:
+        assert self._delta
+        if self._delta.protocol().min_reader_version > 1:
+            raise KpiwatchError(
+                f"{self.uri}: another tool turned on deletion vectors or column mapping, which kpiwatch would misread. "
+                "Restore the table to a version before that, and let other tools only read it."
+            )
+        actions = pa.table(self._delta.get_add_actions(flatten=True))
+        wanted = ("path", "size_bytes", "num_records", "partition.day", "min.ne", "max.ne")
+        columns = [actions[c].to_pylist() if c in actions.column_names else [None] * len(actions) for c in wanted]
+        files = [
+            DataFile(unquote(path), size, 1 if rows is None else rows, day and day_number(day), first, last)
+            for path, size, rows, day, first, last in zip(*columns, strict=True)
+        ]
+        stored = pa.schema(self._delta.schema().to_arrow())
+        schema = pa.schema([*self.spec.schema, *(f for f in stored if f.name not in self.spec.schema.names)])
+        self._stored_columns = set(stored.names)
+        return Snapshot(self.uri, schema, tuple(sorted(files, key=lambda file: file.path)))
+
+    def widen(self, fields: Iterable[pa.Field] = ()) -> None:
+        """Creates the table, or adds the columns that it lacks. It then stands at the newest version."""
+        wanted = {field.name: field for field in (*self.spec.schema, *fields)}
+        for attempts_left in reversed(range(5)):
+            try:
+                if self._delta is None:
+                    partition_by = ["day"] if self.spec.by_day else None
+                    schema = pa.schema(wanted.values())
+                    DeltaTable.create(self.uri, schema, "ignore", partition_by, description=self.spec.row)
+                elif missing := [field for name, field in wanted.items() if name not in self._stored_columns]:
+                    self._delta.alter.add_columns([Field.from_arrow(field) for field in missing])
+                else:
+                    return
+            except CommitFailedError:
+                if not attempts_left:
+                    raise
+            self._open()
+
+    def mark(self, name: str) -> int:
+        """The number last committed under `name`, or 0."""
+        return (self._delta and self._delta.transaction_version(name)) or 0
+
+    def commit(
+        self, add: Sequence[DataFile], remove: Sequence[DataFile] = (), mark: tuple[str, int] | None = None
+    ) -> None:
+        """Adds files that `snapshot.write` made and removes others, as one atomic commit."""
+        assert self._delta, "widen() creates the table"
+        if any((file.day is not None) != self.spec.by_day for file in add):
+            raise ValueError(f"files do not match the partitioning of {self.uri}")
+        now_ms = int(time.time() * 1000)
+        actions: list[AddAction | RemoveAction] = [
+            *(RemoveAction(file.path, True, now_ms, file.size, _partition(file)) for file in remove),
+            *(AddAction(file.path, file.size, _partition(file), now_ms, True, _stats(file)) for file in add),
+        ]
+        # Two appends never conflict in Delta, but two transactions of one application id do.
+        touched = {_partition(file).get("day") or "whole" for file in (*add, *remove)}
+        marks = [mark] if mark else [(f"kpiwatch/{name}", self._delta.version() + 1) for name in sorted(touched)]
+        properties = CommitProperties(app_transactions=[Transaction(name, number) for name, number in marks])
+        schema: Schema = self._delta.schema()
+        try:
+            partition_by = ["day"] if self.spec.by_day else None
+            self._delta.create_write_transaction(actions, "append", schema, partition_by, commit_properties=properties)
+        except CommitFailedError as error:
+            raise ConflictError(f"{self.uri}: another run wrote here at the same time ({error}). Run again.") from None
+        self._open()
+
+    def append(self, rows: pa.Table) -> None:
+        self.widen()
+        self.commit([self.snapshot.write(rows)])
+
+    def replace(self, rows: pa.Table, built_from: Any = None) -> None:
+        self.widen()
+        self.commit([self.snapshot.write(rows, built_from=built_from)], self.snapshot.files)
+
+    def records(self) -> list[dict[str, Any]]:
+        return self.snapshot.read().to_pylist()
+
+
+def _partition(file: DataFile) -> dict[str, str | None]:
+    return {} if file.day is None else {"day": str(to_date(file.day))}
+
+
+def _stats(file: DataFile) -> str:
+    if file.first_ne is None:
+        return json.dumps({"numRecords": file.rows})
+    return json.dumps({"numRecords": file.rows, "minValues": {"ne": file.first_ne}, "maxValues": {"ne": file.last_ne}})

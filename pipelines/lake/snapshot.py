@@ -1,0 +1,142 @@
+"""One version of a table as a list of Parquet files. It travels to tasks, which read and write without Delta."""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from ml.grid import DAY_S
+from pipelines import storage
+from pipelines.days import TIMESTAMP, to_date
+from pipelines.lake.spans import Span, combined
+
+# Rows are sorted by NE, so a shard skips the row groups of other shards.
+_ROW_GROUP = 8192
+_BUILT_FROM = b"kpiwatch.built_from"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    size: int
+    rows: int
+    day: int | None
+    first_ne: str | None
+    last_ne: str | None
+
+    @cached_property
+    def span(self) -> Span:
+        return Span.of_file(self.path, self.day or 0)
+
+    def may_hold(self, nes: Sequence[str]) -> bool:
+        if self.first_ne is None or self.last_ne is None:
+            return self.rows > 0
+        return self.first_ne <= nes[-1] and nes[0] <= self.last_ne
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    uri: str
+    schema: pa.Schema
+    files: tuple[DataFile, ...]
+    time_range_s: tuple[int, int] | None = None
+
+    @cached_property
+    def by_day(self) -> dict[int, list[DataFile]]:
+        files = defaultdict(list)
+        for file in self.files:
+            if file.day is not None:
+                files[file.day].append(file)
+        return dict(files)
+
+    @property
+    def spans(self) -> set[Span]:
+        return {file.span for file in self.files}
+
+    def rows_on(self, day: int) -> int:
+        return sum(file.rows for file in self.by_day.get(day, ()))
+
+    def between(self, start_s: int, stop_s: int) -> "Snapshot":
+        """Narrowed to the rows whose `time` is in that half-open range."""
+        days = range(start_s // DAY_S, -(-stop_s // DAY_S))
+        near = (file for day in self.by_day if day in days for file in self.by_day[day])
+        files = tuple(file for file in near if file.span.start_s < stop_s and start_s < file.span.stop_s)
+        return replace(self, files=files, time_range_s=(start_s, stop_s))
+
+    def emptied(self) -> "Snapshot":
+        """Enough to write with."""
+        return replace(self, files=())
+
+    def stamp(self) -> int:
+        return combined(span.stamp for span in self.spans)
+
+    def read(
+        self, columns: Sequence[str] | None = None, nes: Sequence[str] | None = None, where: pc.Expression | None = None
+    ) -> pa.Table:
+        """In no set order. `nes` is sorted."""
+        return self._scanner(columns, nes, where).to_table()
+
+    def batches(
+        self, columns: Sequence[str], nes: Sequence[str] | None = None, where: pc.Expression | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        return (batch for batch in self._scanner(columns, nes, where).to_batches() if len(batch))
+
+    def _scanner(
+        self, columns: Sequence[str] | None, nes: Sequence[str] | None, where: pc.Expression | None
+    ) -> ds.Scanner:
+        keep = pc.scalar(True) if where is None else where
+        files = [file for file in self.files if nes is None or (nes and file.may_hold(nes))]
+        if nes:
+            ne = pc.field("ne")
+            keep &= (ne >= nes[0]) & (ne <= nes[-1]) & ne.isin(pa.array(nes, pa.string()))
+        if self.time_range_s:
+            start, stop = (pa.scalar(edge_s * 1_000_000, TIMESTAMP) for edge_s in self.time_range_s)
+            keep &= (pc.field("time") >= start) & (pc.field("time") < stop)
+        system, root = storage.resolve(self.uri)
+        dataset = ds.FileSystemDataset.from_paths(
+            [f"{root}/{file.path}" for file in files],
+            schema=self.schema,
+            format=ds.ParquetFileFormat(),
+            filesystem=system,
+            partitions=[pc.scalar(True) if f.day is None else pc.field("day") == to_date(f.day) for f in files],
+        )
+        return dataset.scanner(None if columns is None else list(columns), keep, batch_readahead=2)
+
+    def write(self, rows: pa.Table, span: Span | None = None, built_from: Any = None) -> DataFile:
+        """Writes a file that no reader sees until it is committed. Tables by day need the span.
+
+        Columns that the table lacks are refused here, because Delta's commit would take them unchecked.
+        """
+        rows = rows.cast(pa.schema([self.schema.field(name) for name in rows.column_names]))
+        path = f"{uuid.uuid4().hex}.parquet"
+        if span:
+            times = pc.min_max(rows["time"].cast(pa.int64())).as_py()
+            if len(rows) and not span.day == times["min"] // (DAY_S * 10**6) == times["max"] // (DAY_S * 10**6):
+                raise ValueError(f"rows of another day than {to_date(span.day)} for {self.uri}")
+            path = f"day={to_date(span.day)}/{span.file_name(uuid.uuid4().hex[:16])}"
+        if built_from is not None:
+            rows = rows.replace_schema_metadata({_BUILT_FROM: json.dumps(built_from)})
+        sink = pa.BufferOutputStream()
+        plain = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+        # Dictionaries and statistics of measurements cost more to write than they ever save.
+        pq.write_table(rows, sink, row_group_size=_ROW_GROUP, use_dictionary=plain, write_statistics=plain)
+        content = sink.getvalue()
+        storage.write_bytes(f"{self.uri}/{path}", content)
+        nes = pc.min_max(rows["ne"]).as_py() if "ne" in rows.column_names else {}
+        return DataFile(path, content.size, len(rows), span.day if span else None, nes.get("min"), nes.get("max"))
+
+    def built_from(self) -> Any:
+        """What a table that is rewritten whole recorded of its inputs, or None."""
+        if not self.files:
+            return None
+        system, root = storage.resolve(self.uri)
+        footer = pq.read_schema(f"{root}/{self.files[0].path}", filesystem=system).metadata or {}
+        return json.loads(footer.get(_BUILT_FROM, "null"))

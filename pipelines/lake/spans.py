@@ -1,0 +1,61 @@
+"""What is stale, read from the lake itself.
+
+Each data file's name holds a span of time and a stamp: a digest of everything that its rows were computed from.
+The name is committed with the rows, so the two cannot disagree. A span is fresh while its inputs still give
+that stamp. A day is one span or, while it is open, several in a row: new bins are appended.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from ml.grid import DAY_S
+
+_NAME = re.compile(r"(-?\d+)_(-?\d+)_([0-9a-f]{16})_[0-9a-f]+\.parquet")
+
+
+class Span(NamedTuple):
+    start_s: int
+    stop_s: int
+    stamp: int
+
+    @property
+    def day(self) -> int:
+        return self.start_s // DAY_S
+
+    def file_name(self, unique: str) -> str:
+        return f"{self.start_s}_{self.stop_s}_{self.stamp:016x}_{unique}.parquet"
+
+    @classmethod
+    def of_file(cls, path: str, day: int) -> "Span":
+        """A file that another tool wrote, by compaction say, makes its day stale and is otherwise read as usual."""
+        if match := _NAME.fullmatch(path.rpartition("/")[2]):
+            return cls(int(match[1]), int(match[2]), int(match[3], 16))
+        return cls(day * DAY_S, (day + 1) * DAY_S, digest(path))
+
+
+def digest(*parts: object) -> int:
+    """64 bits that are the same in every process. Parts are text, Python numbers and containers of them."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
+
+
+def combined(stamps: Iterable[int]) -> int:
+    """A sum, so order does not matter and files can be merged into one that keeps their joint stamp."""
+    return sum(stamps) % 2**64
+
+
+def fresh_prefix(stored: Collection[Span], start_s: int, stop_s: int, stamp_until: Callable[[int], int]) -> list[Span]:
+    """The stored spans that still hold, from `start_s` on without a gap."""
+    kept = []
+    for span in sorted(stored):
+        if span.start_s != start_s or span.stop_s > stop_s or span.stamp != stamp_until(span.stop_s):
+            break
+        kept.append(span)
+        start_s = span.stop_s
+    return kept
+
+
+def first_change_s(before: Iterable[Iterable[int]], now: Iterable[Span]) -> int | None:
+    """Where two states of a table begin to differ, or None if they are the same."""
+    return min((span.start_s for span in {Span(*span) for span in before} ^ set(now)), default=None)

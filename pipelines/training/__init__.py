@@ -1,0 +1,1 @@
+"""From the training sample (`windows`) to a stored model version (`train`, `versions`) and its `thresholds`."""

@@ -1,0 +1,57 @@
+"""Trains a model on `windows` and stores it as the next version."""
+
+import json
+
+from ml.settings import TrainingError
+from pipelines.days import to_date
+from pipelines.engine import CORES
+from pipelines.errors import KpiwatchError, NotYetError
+from pipelines.lake.tables import SCORES, WINDOWS
+from pipelines.training.versions import model_versions, store_version
+from pipelines.training.windows import read_windows
+from pipelines.work import Outcome, Work
+
+# The networks are small: more threads than this spend their time waiting for each other.
+_MOST_THREADS = 4
+
+
+def train_model(work: Work, retrain: bool = False) -> Outcome:
+    """Does nothing once there is a model, unless it is to be retrained."""
+    with work.lock("model"):
+        versions = model_versions(work)
+        if versions and not retrain:
+            return Outcome(facts={"model_version": versions[-1].number})
+        windows = work.table(WINDOWS).snapshot
+        about = windows.built_from()
+        if not about:
+            raise NotYetError("There is no training sample. Materialise `windows` first.")
+
+        import torch
+
+        from ml.model import Model
+
+        torch.set_num_threads(min(CORES, _MOST_THREADS))
+        train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
+        try:
+            model = Model.train(train, validation, about["kpis"], work.domain.model, work.log.info)
+        except TrainingError as error:
+            raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
+
+        until = about["validation"][-1] + 1
+        # A later version takes no day from an earlier one.
+        scored = work.table(SCORES).snapshot.by_day if versions else ()
+        serves_from = max([until, *(day + 1 for day in scored), *(version.serves_from for version in versions)])
+        number = versions[-1].number + 1 if versions else 1
+        row = {
+            "serves_from": to_date(serves_from),
+            "trained_from": to_date(about["train"][0]),
+            "validated_from": to_date(about["validation"][0]),
+            "validated_until": to_date(until),
+            "kpis": model.kpis,
+            "lead_bins": model.lead_bins,
+            "period_s": work.grid.period_s,
+            "summary": json.dumps(model.summary),
+        }
+        store_version(work, number, model.to_files(), row)
+        sizes = {name: model.summary[name] for name in ("parameters", "steps", "device")}
+        return Outcome(1, facts={"model_version": number, "serves_from": str(to_date(serves_from))} | sizes)

@@ -1,0 +1,85 @@
+"""What every step is handed, and what it hands back."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from ml.grid import Grid
+from pipelines import engine, storage
+from pipelines.config.schema import Config, Domain
+from pipelines.errors import ConfigError
+from pipelines.lake.delta import Table
+from pipelines.lake.tables import TableSpec
+
+# About 250 MB a task, with the copies that it makes.
+_VALUES_PER_SHARD = 8_000_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`rows` were written by this step. `stored` counts what each asked day now holds. `problems` are refused input."""
+
+    rows: int = 0
+    stored: dict[int, int] = field(default_factory=dict)
+    facts: dict[str, Any] = field(default_factory=dict)
+    problems: Sequence[str] = ()
+
+
+def state_folder(config: Config) -> Path:
+    """For Dagster's history, locks and Spark's scratch files, which all need a real file system."""
+    if not storage.is_remote(config.lake):
+        return Path(config.lake) / ".dagster"
+    if "DAGSTER_HOME" not in os.environ:
+        raise ConfigError(f"{config.file}, lake: a lake on S3 needs a local folder for run history. Set DAGSTER_HOME.")
+    return Path(os.environ["DAGSTER_HOME"]).absolute()
+
+
+@dataclass(frozen=True)
+class Work:
+    """One domain in one run."""
+
+    config: Config
+    name: str
+    log: logging.Logger = field(default_factory=lambda: logging.getLogger("kpiwatch"))
+    now_s: float = field(default_factory=time.time)
+
+    @property
+    def domain(self) -> Domain:
+        return self.config.domains[self.name]
+
+    @property
+    def grid(self) -> Grid:
+        return self.domain.grid
+
+    @property
+    def settled_bin(self) -> int:
+        """Before this bin, `grace` has passed: what has not arrived counts as missing."""
+        return int(self.grid.bin_at(int(self.now_s) - self.domain.grace_s))
+
+    def uri(self, path: str) -> str:
+        return f"{self.config.lake}/{self.name}/{path}"
+
+    def table(self, spec: TableSpec) -> Table:
+        return Table(spec, self.uri(spec.name))
+
+    def lock(self, name: str) -> FileLock:
+        """Makes runs on this machine take turns. The system frees it when a run is killed."""
+        return FileLock(state_folder(self.config) / "locks" / f"{self.name}.{name}")
+
+    def misconfigured(self, setting: str, problem: str) -> ConfigError:
+        return ConfigError(f"{self.config.file}, domains.{self.name}.{setting}: {problem}")
+
+    def shards(self, nes: Sequence[str], values_per_ne: int, at_least: int = engine.CORES) -> list[Sequence[str]]:
+        """Runs of the sorted NEs, small enough for a task's memory. Their count is a multiple of `at_least`."""
+        rounds = -(-len(nes) * values_per_ne // (_VALUES_PER_SHARD * at_least))
+        size = self.config.shard_nes or max(1, -(-len(nes) // (max(rounds, 1) * at_least)))
+        return [nes[first : first + size] for first in range(0, len(nes), size)]
+
+    def run(self, tasks: Sequence[Callable[[], engine.Result]]) -> list[engine.Result]:
+        return engine.run_tasks(tasks, self.config.spark, state_folder(self.config) / "spark")
