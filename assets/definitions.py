@@ -5,7 +5,7 @@ from typing import Any
 
 import dagster as dg
 
-from assets.domain import RETRAIN_TAG, day_partitions, step_assets
+from assets.domain import RETRAIN_TAG, step_assets
 from assets.resources import Project
 from assets.steps import STEPS
 from ml.grid import DAY_S
@@ -25,7 +25,6 @@ def build_definitions(config: Config, loggers: dict[str, dg.LoggerDefinition] | 
             name,
             dg.AssetSelection.groups(name),
             description="Brings the days up to date, from files to incidents. Trains if there is no model.",
-            partitions_def=day_partitions(domain),
         )
         retrain = dg.define_asset_job(
             f"{name}_retrain",

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -75,6 +76,8 @@ def _session(master: str, scratch: Path) -> "SparkSession":
     """One for the life of the process, since starting it takes seconds."""
     from pyspark.sql import SparkSession
 
+    # Tasks exchange Arrow batches, never pandas frames.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     if master.startswith("sc://"):
         return SparkSession.builder.remote(master).getOrCreate()
     if not _has_java():
@@ -86,7 +89,6 @@ def _session(master: str, scratch: Path) -> "SparkSession":
     settings: dict[str, Any] = {
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
-        "spark.log.level": "ERROR",
         "spark.sql.session.timeZone": "UTC",
         "spark.local.dir": str(scratch),
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support import UNSEEN, Folder, healthy, hours
+
+
+@pytest.fixture(scope="session")
+def faulty():
+    """A site dead across midnight, and a cell silent for four hours."""
+    network = healthy()
+    network = network.with_fault("dead", network.nes[:3], hours(UNSEEN[1], 21, 27))
+    return network.with_fault("silent", ["S0003-1"], hours(UNSEEN[3], 9, 13))
+
+
+@pytest.fixture(scope="session")
+def finished(faulty, tmp_path_factory):
+    """One backfill over all the days. Tests that change it take a copy."""
+    folder = Folder.of_network(tmp_path_factory.mktemp("finished"), faulty)
+    folder.run()
+    return folder
