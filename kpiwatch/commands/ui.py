@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from argparse import Namespace
+from importlib.metadata import entry_points
 
 import yaml
 
@@ -26,11 +27,11 @@ def main(options: Namespace) -> int:
     (home / "workspace.yaml").write_text(yaml.safe_dump(workspace))
     settings = {"DAGSTER_HOME": str(home), "KPIWATCH_CONFIG": str(config.file), "KPIWATCH_LAKE": config.lake}
     quiet = ["--log-level", "warning", "--code-server-log-level", "warning", "--workspace", "workspace.yaml"]
-    commands = [["dagster_webserver", "--host", _HOST, "--port", str(options.port)], ["dagster.daemon", "run"]]
+    commands = [["dagster-webserver", "--host", _HOST, "--port", str(options.port)], ["dagster-daemon", "run"]]
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     servers = [
-        subprocess.Popen([sys.executable, "-m", *command, *quiet], cwd=home, env=os.environ | settings)
+        subprocess.Popen([*_script(command[0]), *command[1:], *quiet], cwd=home, env=os.environ | settings)
         for command in commands
     ]
     print(
@@ -47,6 +48,12 @@ def main(options: Namespace) -> int:
             server.terminate()
         for server in servers:
             server.wait()
+
+
+def _script(name: str) -> list[str]:
+    """Runs a console script with this interpreter: under pipx, or without an active venv, it is not on PATH."""
+    (script,) = entry_points(group="console_scripts", name=name)
+    return [sys.executable, "-c", f"from {script.module} import {script.attr}; {script.attr}()"]
 
 
 def _require_free(port: int) -> None:

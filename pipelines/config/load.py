@@ -127,13 +127,13 @@ def _settings_at(place: Place) -> list[str]:
     for step in place:
         for name, field in model.model_fields.items():
             if step == (field.alias or name):
-                model = next(_models_in(field.annotation), model)
+                model = next(models_in(field.annotation), model)
                 break
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+def models_in(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):
-        yield from _models_in(argument)
+        yield from models_in(argument)
