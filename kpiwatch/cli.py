@@ -56,6 +56,17 @@ def _parser() -> argparse.ArgumentParser:
     demo = command("demo", "simulate a small network's files and run everything on them")
     demo.add_argument("folder", metavar="DIR", nargs="?", default="kpiwatch-demo", help="default: %(default)s")
 
+    init = command("init", "look at exports, say what they hold, and add a domain to kpiwatch.yaml")
+    init.add_argument("files", metavar="FILE", nargs="+", help="files, folders or patterns, on disk or S3")
+    init.add_argument("--domain", metavar="D", default="main", help="default: %(default)s")
+    init.add_argument("--time", metavar="COL", help="the time column")
+    init.add_argument("--ne", metavar="COL", action="append", default=[], help="a column that names the NE; repeatable")
+    init.add_argument("--timezone", metavar="TZ", help="of stamps without an offset, such as Europe/Oslo; default: UTC")
+    init.add_argument(
+        "--date-order", metavar="O", type=str.lower, choices=("dmy", "mdy", "ymd"), help="dmy, mdy or ymd"
+    )
+    init.add_argument("--object", metavar="CLASS", help="the object class to take from XML")
+
     run = command("run", "bring the lake up to date, training if there is no model")
     run.add_argument("--domain", metavar="D", help="default: all")
     run.add_argument("--from", dest="first", metavar="DAY", type=_day, help="the first UTC day; default: the oldest")

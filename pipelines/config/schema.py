@@ -12,9 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 from ml.grid import Grid
 from ml.settings import ModelSettings
 from pipelines.config.source import Source
-from pipelines.config.values import Location, Names, Period, Settings, SomeNames, Zone, as_list
+from pipelines.config.values import FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
 from pipelines.days import day_number
-from pipelines.formulas import Formula
 
 MOST_WATCHED = 100
 
@@ -44,14 +43,16 @@ def _feature_choice(choice: Any) -> Any:
 
 
 class Kpi(Settings):
-    formula: Annotated[Formula, BeforeValidator(lambda text: Formula.parse(str(text)))] | None = Field(
+    formula: FormulaText | None = Field(
         None, description="Arithmetic over counters and earlier KPIs. Leave it out to describe a counter."
     )
     bad: Literal["low", "high", "both"] = Field("both", description="The direction in which it is a fault.")
 
 
 class Inventory(Settings):
-    path: Location = Field(description="A table with a row for each NE. Every other column is context.")
+    path: Location | None = Field(
+        None, description="A table with a row for each NE. Its other columns add to the sources' `context`."
+    )
     ne: SomeNames = Field(("ne",), description="The columns that name the NE, as in the source.")
     parents: Names = Field((), description="The columns that group NEs, narrowest first.")
 
@@ -79,6 +80,7 @@ class Domain(Settings):
     watch: SomeNames | None = Field(
         None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
     )
+    traffic: str | None = Field(None, description="The counter that says how much an NE carries.")
     features: Annotated[str | tuple[Any, ...], BeforeValidator(_feature_choice)] = Field(
         "auto", description="`auto`, `faro` or a list."
     )

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from ml.grid import DAY_S
 from pipelines.errors import nearest
+from pipelines.formulas import Formula
 
 _UNIT_S = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": DAY_S}
 
@@ -66,5 +67,6 @@ Duration = Annotated[int, BeforeValidator(parse_duration)]
 Period = Annotated[Duration, AfterValidator(_divides_a_day)]
 Zone = Annotated[str, AfterValidator(known_zone)]
 Location = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_file)]
+FormulaText = Annotated[Formula, BeforeValidator(lambda text: Formula.parse(str(text)))]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 SomeNames = Annotated[Names, Field(min_length=1)]

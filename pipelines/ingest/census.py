@@ -93,7 +93,9 @@ def take_census(work: Work) -> Outcome:
     domain, grid = work.domain, work.grid
     with work.lock("census"):
         feed, readings = work.table(FEED), work.table(READINGS).snapshot
-        superseded = Ledger(work).superseded({source.layout_id(domain.timezone) for source in domain.sources})
+        superseded = Ledger(work).superseded(
+            {source.layout_id(domain.timezone, domain.period_s) for source in domain.sources}
+        )
         rules = digest(grid.period_s, grid.phase_s, domain.first_day, superseded)
         days = {day for file in readings.files for day in _grid_days(grid, file.span.start_s, file.span.stop_s)}
         by_day = {day: within(readings, grid, grid.bins(range(day, day + 1))) for day in days}

@@ -45,7 +45,7 @@ class Context:
 
 def update_context(work: Work) -> Outcome:
     inventory = work.domain.context
-    listed = _read_inventory(work, inventory) if inventory else {}
+    listed = _read_inventory(work, inventory) if inventory and inventory.path else {}
     with work.lock("context"):
         stored = Context.load(work)
         scored_days = work.table(SCORES).snapshot.by_day

@@ -67,7 +67,7 @@ class _Ingestion:
         return Outcome(self.rows, facts={"files_read": self.files_read}, problems=self.problems)
 
     def _read_source(self, source: Source, found: list[Found]) -> None:
-        layout_id = source.layout_id(self.work.domain.timezone)
+        layout_id = source.layout_id(self.work.domain.timezone, self.work.domain.period_s)
         known = self.ledger.seen(layout_id, found[0].modified_us, refused=False)
         refused_before = self.ledger.seen(layout_id, found[0].modified_us, refused=True)
         new = [file for file in found if file not in known]
@@ -94,10 +94,11 @@ class _Ingestion:
     def _read_file(self, file: Found, source: Source, read: str) -> dict[str, Any]:
         """The file's entry for the ledger. A file gives all its sound rows or, if it is refused, none."""
         own, names = Staging(self.table.snapshot), CounterNames(dict(self.names.columns))
+        domain = self.work.domain
         rows = refused_rows = 0
         newest_s, problem = None, ""
         try:
-            for whole in read_export(file.uri, source, self.work.domain.timezone):
+            for whole in read_export(file.uri, source.layout(domain.timezone, domain.period_s)):
                 chunk = self._without_impossible_stamps(whole)
                 refused_rows += chunk.refused_rows
                 problem = problem or chunk.problem

@@ -25,7 +25,7 @@ def load(tmp_path, text, **options):
 def test_names_stay_text_and_paths_follow_the_file(tmp_path):
     config = load(tmp_path, GOOD)
     (source,) = config.domains["ran"].sources
-    assert (source.time, source.ne) == ("NO", ("eNodeB", "007"))
+    assert (source.time, source.ne) == (("NO",), ("eNodeB", "007"))
     assert config.lake == str(tmp_path / "lake")
 
 
@@ -46,7 +46,7 @@ def test_the_lake_option_is_relative_to_the_working_folder(tmp_path, monkeypatch
         ("15min", "15", "line 3.*not a duration.*such as 15min"),
         ("2026-09-01", "01/09/2026", "line 4.*not a day. Write it as 2026-09-01"),
         ("Oslo", "Olso", "line 5.*Did you mean 'Europe/Oslo'"),
-        ("time: NO, ", "", "line 6, domains.ran.source: `time` is missing"),
+        ('path: "exports/**/*.csv", ', "", "line 6, domains.ran.source: `path` is missing"),
         ("time: NO", "time: NO, grase: 1h", "line 6.*Did you mean 'grace'"),
         ("rrc_succ / rrc_att", "__import__('os')", "line 8, domains.ran.kpis.rrc_success.formula: at position"),
         ("bad: low", "bad: down", "line 8.*'low', 'high' or 'both'"),

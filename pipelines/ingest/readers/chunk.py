@@ -1,6 +1,7 @@
 """What every reader yields."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,8 @@ class Chunk:
     """As the file spells them; no two alike."""
     values: NDArray[np.float64]
     """(counter, row); NaN is no value."""
+    context: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By NE, what the file says of it: its last non-empty value in each of the layout's `context` columns."""
     refused_rows: int = 0
     """Rows that were left out."""
     problem: str = ""

@@ -9,7 +9,7 @@ import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
 from pipelines import storage
-from pipelines.config.source import Source
+from pipelines.config.layout import Layout
 from pipelines.days import seconds
 from pipelines.errors import InputError, nearest
 from pipelines.ingest.readers.chunk import Chunk
@@ -17,17 +17,17 @@ from pipelines.ingest.readers.chunk import Chunk
 _PARQUET_ROWS = 65_536
 
 
-def read_export(uri: str, source: Source, timezone: str) -> Iterator[Chunk]:
+def read_export(uri: str, layout: Layout) -> Iterator[Chunk]:
     """Raises InputError, whose text names the place, the cause and the mend, but not the file."""
     line = 2
-    for batch in _batches(uri, [source.time, *source.ne]):
-        counters = tuple(name for name in batch.column_names if name not in (source.time, *source.ne))
+    for batch in _batches(uri, [layout.time[0], *layout.ne]):
+        counters = tuple(name for name in batch.column_names if name not in (layout.time[0], *layout.ne))
         values = np.empty((len(counters), len(batch)))
         for index, name in enumerate(counters):
             values[index] = _convert(batch[name], pa.float64(), name, line, "a number").to_numpy(zero_copy_only=False)
         values[np.isinf(values)] = np.nan
-        time_s = read_times(batch[source.time], source.time, timezone, line)
-        yield Chunk(join_nes(batch, source.ne), time_s, counters, values)
+        time_s = read_times(batch[layout.time[0]], layout.time[0], layout.timezone or "UTC", line)
+        yield Chunk(join_nes(batch, layout.ne), time_s, counters, values)
         line += len(batch)
 
 
