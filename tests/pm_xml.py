@@ -1,7 +1,9 @@
-"""Simulated PM files, and a plain ElementTree reading to compare with."""
+"""Simulated PM files, sound and damaged, and a plain ElementTree reading to compare with."""
 
 import math
 import random
+import subprocess
+import sys
 import xml.etree.ElementTree as ET
 from datetime import UTC, datetime
 
@@ -87,7 +89,7 @@ def plain_results(source):
             names = {kind.get("p"): kind.text for kind in info.findall("{*}measType")}
             listed = info.findtext("{*}measTypes", "").split()
             for value in info.findall("{*}measValue"):
-                pairs = [(names[r.get("p")], r.text or "") for r in value.findall("{*}r")]
+                pairs = [(names.get(r.get("p")), r.text or "") for r in value.findall("{*}r")]
                 pairs += zip(listed, value.findtext("{*}measResults", "").split(), strict=True)
                 for name, text in pairs:
                     yield (
@@ -110,3 +112,61 @@ def readings(chunks):
         for ne, time_s, value in zip(chunk.nes.to_pylist(), chunk.time_s.tolist(), values, strict=True)
         if not math.isnan(value)
     }
+
+
+def mutated(content, rng, pieces=(b"\0", b"\xff\xff\xff\xff")):
+    """After a few cuts, copies, changed bytes and insertions of `pieces`."""
+    changed = bytearray(content)
+    for _ in range(rng.randint(1, 3)):
+        at, other, length = rng.randrange(len(content)), rng.randrange(len(content)), rng.randint(1, 40)
+        # The start of a text or of an attribute, where a change often leaves XML well-formed.
+        inside = changed.find(rng.choice([b'">', b'="', b"s>"]), at) + 2
+        where, new = rng.choice(
+            [
+                (slice(at, at + length), b""),
+                (slice(at, at), content[other : other + length]),
+                (slice(at, at + 1), rng.randbytes(1)),
+                *[(slice(inside, inside + rng.randrange(2)), rng.choice(pieces))] * 3,
+            ]
+        )
+        changed[where] = new
+    return bytes(changed)
+
+
+_CAPPED = """
+import resource, sys
+from pipelines.config.layout import Layout
+from pipelines.errors import InputError
+from pipelines.ingest.readers.unpack import members
+from pipelines.ingest.readers.xml import read_xml
+
+def read(path):
+    for member in members(path):
+        with member.open() as stream:
+            for _ in read_xml(member, Layout()) if member.kind == "xml" else iter(lambda: stream.read(1 << 20), b""):
+                pass
+
+# Libraries load and compile before the caps start.
+read(sys.argv[1])
+if sys.platform == "linux":
+    mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (mapped + (768 << 20), -1))
+for path in sys.argv[2:]:
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2])) + 10, -1))
+    try:
+        read(path)
+        print("read")
+    except InputError as error:
+        print(repr(str(error)))
+"""
+
+
+def refusal_under_caps(folder, contents):
+    """For each file, why it is refused within 768 MiB and 10 s of CPU time, or `read`."""
+    paths = []
+    for number, content in enumerate([network_file([0]).encode(), *contents]):
+        paths.append(folder / str(number))
+        paths[-1].write_bytes(content)
+    run = subprocess.run([sys.executable, "-c", _CAPPED, *paths], capture_output=True, text=True, timeout=300)
+    assert run.returncode == 0, run.stdout + run.stderr
+    return run.stdout.splitlines()

@@ -21,8 +21,8 @@ CHUNK_VALUES = 1 << 20
 NO_MEASUREMENTS = "it holds no measurements. Check that the element has an active measurement job."
 
 _BATCH_BYTES = 4 << 20
-# What a row weighs beside its text.
-_ROW_BYTES = 100
+# What a row weighs beside its text, and a declared counter.
+_ROW_BYTES, _COUNTER_BYTES = 100, 20
 
 
 def read_xml(member: Member, layout: Layout) -> Iterator[Chunk]:
@@ -40,8 +40,10 @@ def read_xml(member: Member, layout: Layout) -> Iterator[Chunk]:
 def _batches(member: Member, layout: Layout) -> Iterator[list[Row]]:
     batch: list[Row] = []
     classes: set[str] = set()
-    size = 0
+    blocks: set[Types] = set()
+    size, measured = 0, False
     for found in read_rows(member, layout.timezone or "UTC"):
+        measured |= bool(found)
         rows = [row for row in found if row.object_class == layout.object] if layout.object else found
         classes.update(row.object_class for row in rows)
         if len(classes) > 1:
@@ -55,13 +57,16 @@ def _batches(member: Member, layout: Layout) -> Iterator[list[Row]]:
                     f"Set `period` to {theirs}, or export finer measurements."
                 )
             size += len(row.results) + _ROW_BYTES
+            if row.types not in blocks:
+                blocks.add(row.types)
+                size += len(row.types.names) * _COUNTER_BYTES
         batch += rows
         if size > _BATCH_BYTES:
             yield batch
-            batch, size = [], 0
+            batch, blocks, size = [], set(), 0
     if batch:
         yield batch
-    if not classes and not layout.object:
+    if not measured:
         raise InputError(NO_MEASUREMENTS)
 
 

@@ -67,6 +67,7 @@ def checked_name(name: str) -> str:
     return name
 
 
+@lru_cache(maxsize=16)
 def duration_s(text: str) -> int:
     """Of an ISO 8601 duration; 0 if it is none."""
     match = _DURATION.fullmatch(text.strip())
