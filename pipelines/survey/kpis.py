@@ -1,0 +1,106 @@
+"""Proposes ratios of successes, failures and drops to their attempts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml.ratios import Floats, find_ratios
+from pipelines.formulas import Formula
+from pipelines.ingest.names import plain_name
+from pipelines.survey.kinds import is_share
+from pipelines.survey.meanings import ATTEMPT, DROP, FAILURE, REQUEST, SUCCESS, Bad, Meaning
+from pipelines.survey.sample import Sample
+
+_FILLER = r"pm|l|vs|nbr|num|number|of|times|count|total|sum"
+_ROLES = f"{SUCCESS}|{ATTEMPT}|{FAILURE}|{DROP}|{_FILLER}"
+_SETUP = rf"{REQUEST}|est|estab|establishments?|setups?|stp"
+# By the words of a part: the end of its ratio's name, the bad direction, and the words of its whole, best first.
+_PARTS: dict[str, tuple[str, Bad, tuple[str, ...]]] = {
+    DROP: ("drop_rate", "high", (SUCCESS, ATTEMPT)),
+    FAILURE: ("failure_rate", "high", (ATTEMPT, REQUEST, "")),
+    SUCCESS: ("success_rate", "low", (ATTEMPT, REQUEST, "")),
+}
+
+
+@dataclass(frozen=True)
+class Ratio:
+    name: str
+    formula: str
+    part: int
+    whole: int
+    bad: Bad | None
+    values: Floats
+
+
+def propose_ratios(sample: Sample) -> list[Ratio]:
+    """Names that pair up overrule the values, which cannot tell two nearly equal counts of attempts apart."""
+    meanings = [Meaning.of(name) for name in sample.names]
+    counts = {i for i, meaning in enumerate(meanings) if not meaning.kind and not is_share(sample.values[i])}
+    wholes = {
+        part: whole
+        for part, whole in find_ratios(sample.values.T)
+        if {part, whole} <= counts and _may_succeed(meanings[part], meanings[whole])
+    }
+    wholes |= _named_pairs(sample, meanings, sorted(counts))
+    ratios, taken = [], {*sample.columns, *sample.names}
+    for part, whole in sorted(wholes.items()):
+        role = _role(meanings[part])
+        stem = plain_name(meanings[part].without(_ROLES) or sample.columns[whole])[:60]
+        name = f"{stem}_{_PARTS[role][0]}" if role else f"{sample.columns[part][:60]}_per_{sample.columns[whole][:60]}"
+        name = next(free for n in range(len(taken) + 2) if (free := f"{name}_{n + 1}" if n else name) not in taken)
+        taken.add(name)
+        formula = f"{_term(sample, part)} / {_term(sample, whole)}"
+        values = sample.values[part] / np.where(sample.values[whole] > 0, sample.values[whole], np.nan)
+        ratios.append(Ratio(name, formula, part, whole, _PARTS[role][1] if role else None, values))
+    return ratios
+
+
+def _role(meaning: Meaning) -> str | None:
+    return next((words for words in _PARTS if meaning.says(words)), None)
+
+
+def _may_succeed(part: Meaning, whole: Meaning) -> bool:
+    """Most of a volume, or the attempts for one cause, also stay just under their total."""
+    if _role(part) == SUCCESS:
+        return _role(whole) is None
+    return part.family is None and whole.family in (None, "attempts")
+
+
+def _named_pairs(sample: Sample, meanings: list[Meaning], counts: list[int]) -> dict[int, int]:
+    pairs: dict[int, int] = {}
+    # `RRC.ConnReq.Succ` goes with `RRC.ConnReq.Att`; failing that, `erab_drop` goes with `erab_setup_succ`.
+    for ignored in (_ROLES, f"{_ROLES}|{_SETUP}"):
+        by_stem: dict[str, list[int]] = {}
+        for index in counts:
+            by_stem.setdefault(meanings[index].without(ignored), []).append(index)
+        for group in by_stem.values():
+            for part in group:
+                if part not in pairs and (role := _role(meanings[part])):
+                    wholes = (
+                        whole
+                        for words in _PARTS[role][2]
+                        for whole in group
+                        if _role(meanings[whole]) == (SUCCESS if words == SUCCESS else None)
+                        and (not words or meanings[whole].says(words))
+                        and _stays_under(sample.values[part], sample.values[whole])
+                    )
+                    if (whole := next(wholes, None)) is not None:
+                        pairs[part] = whole
+    return pairs
+
+
+def _stays_under(part: Floats, whole: Floats) -> bool:
+    both = ~np.isnan(part + whole)
+    return bool(whole[both].sum() > 0 and 0 <= part[both].sum() <= 1.02 * whole[both].sum())
+
+
+def _term(sample: Sample, index: int) -> str:
+    """The counter as the files spell it, if a formula can hold that; else its column."""
+    name = sample.names[index]
+    for term in (name, f"[{name}]") if len(name) < 500 else ():
+        try:
+            if Formula.parse(term).names == (name,):
+                return term
+        except ValueError:
+            continue
+    return sample.columns[index]

@@ -1,0 +1,91 @@
+"""What a counter's name says of it, in the words that 3GPP and the vendors share."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Bad = Literal["low", "high"]
+
+SUCCESS = r"succ?|success|successes|successful|comp|complete|completed|completions?|ok"
+ATTEMPT = r"atts?|attempts?|attempted"
+REQUEST = r"reqs?|requests?"
+FAILURE = r"fails?|failed|failures?|rej|rejects?|rejected|rejections?|errors?|err|timeouts?|blocked"
+DROP = r"drops?|dropped|abnorm(al)?( rel| releases?)?|rel abnormal"
+
+_RATIO = r"ratio|rate|pct|percent|percentage|%|sr|cssr|hosr|dr|dcr|cdr|bler|availability|util|utili[sz]ation|usage"
+_UNAVAILABLE = r"unavail|unavailable|unavailability|un avail|downtime|down time|outage"
+_AVAILABLE = r"avail|availability|uptime"
+_THROUGHPUT = r"throughput|thp|thr|thrp|tput|thput|[kmg]?bps|[kmg]?bit s"
+_VOLUME = r"vol|volume|payload|traffic|bits|bytes|octets|erl|erlangs?|[kmg]b|[kmg]?bytes?"
+_INTERFERENCE = r"interference|interf|rssi|rtwp|noise"
+_GOOD_SIGNAL = r"cqi|sinr|rsrp|rsrq|mcs"
+_IMPAIRMENT = r"bler|loss|lost|delay|latency|jitter|discards?|discarded|congestion"
+_LOAD = r"prbs?|cce|cpu|load|util|utili[sz]ation|usage|users?|ues|subscribers?|conn (avg|mean|max)"
+# The first that fits: a failed handover is mobility, and `Traffic.User.Avg` is load.
+_FAMILIES = {
+    "availability": rf"{_UNAVAILABLE}|(?<!prb [du]l )(?<!prb )({_AVAILABLE})",
+    "mobility": r"h?ho|hosr|handovers?|srvcc|mobility|csfb",
+    "retainability": rf"{DROP}|dr|dcr|cdr|retainability",
+    "interference": _INTERFERENCE,
+    "quality": rf"{_GOOD_SIGNAL}|{_IMPAIRMENT}",
+    "accessibility": rf"{SUCCESS}|{FAILURE}|sr|cssr|accessibility",
+    "attempts": rf"{ATTEMPT}|{REQUEST}",
+    "throughput": rf"(?!.* (vol|volume|bits|time) )({_THROUGHPUT})",
+    "load": _LOAD,
+    "traffic": _VOLUME,
+}
+FAMILIES = tuple(_FAMILIES)
+_KINDS = {
+    "max": r"max|maximum|peak",
+    "min": r"(?<!\d )min|minimum",
+    "mean": rf"avg|average|mean|dbm?|{_RATIO}|{_INTERFERENCE}",
+}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    words: str
+    """Lower case, with a space before and after each."""
+
+    @classmethod
+    def of(cls, name: str) -> "Meaning":
+        """`pmRrcConnEstabAtt` and `RRC.ConnEstab_Att` end in the same words."""
+        words = re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|%", name)
+        return cls(f" {' '.join(words).lower()} ")
+
+    def says(self, words: str) -> bool:
+        return bool(re.search(f" (?:{words}) ", self.words))
+
+    def without(self, words: str) -> str:
+        return " ".join(re.sub(f" (?:{words})(?= )", "", self.words).split())
+
+    @property
+    def family(self) -> str | None:
+        return next((family for family, words in _FAMILIES.items() if self.says(words)), None)
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.says(_RATIO)
+
+    @property
+    def kind(self) -> str | None:
+        """How it adds up, if not as a sum."""
+        named = next((kind for kind, words in _KINDS.items() if self.says(words)), None)
+        return named or ("mean" if self.family == "throughput" else None)
+
+    @property
+    def detail(self) -> int:
+        """Breakdowns by cause, class or bin have longer names than their totals, and numbers in them."""
+        return len(self.words.split()) + 3 * len(re.findall(r"(?<! [sx]) \d", self.words))
+
+    def bad(self, is_share: bool) -> Bad | None:
+        """More successes are only more traffic, unless they are a share. Words that disagree give no direction."""
+        high = self.says(rf"{FAILURE}|{DROP}|dr|dcr|cdr|{_UNAVAILABLE}|{_INTERFERENCE}|{_IMPAIRMENT}")
+        low = (
+            self.says(r"sr|cssr|hosr|accessibility|sinr")
+            or (self.says(SUCCESS) and (is_share or self.is_ratio))
+            or (self.family == "availability" and not self.says(_UNAVAILABLE))
+            or self.family == "throughput"
+            or (self.says(_GOOD_SIGNAL) and self.kind == "mean")
+        )
+        return None if high == low or self.says("no|non|not|without|excl") else "high" if high else "low"
