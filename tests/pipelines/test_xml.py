@@ -93,6 +93,12 @@ def test_results_go_by_position_and_may_be_absent(read):
     assert cell_values(read(text)) == {"a": 1, "d": 4}
 
 
+@pytest.mark.parametrize(("flag", "values"), [("TRUE", 0), ("1", 0), ("yes", 0), (" false ", 1), ("0", 1), ("", 1)])
+def test_only_a_false_suspect_flag_keeps_the_values(read, flag, values):
+    text = cell_file(1, suspect=["Cell=1"]).replace(">true<", f">{flag}<")
+    assert len(readings(read(text))) == values
+
+
 def test_numbers_round_as_python_does(read):
     rng = random.Random(0)
     texts = [f"{rng.uniform(-1, 1) * 10 ** rng.randrange(20):.{rng.randrange(18)}f}" for _ in range(2000)]
@@ -319,7 +325,9 @@ def plain_sample(path):
     values = {}
     for _, dn, ldn, period, name, text, suspect in plain_results(io.BytesIO(re.sub(rb"<\?xml-.*?>\s*", b"", content))):
         end = datetime.fromisoformat(period["endTime"].replace(":14:30", ":15:00"))
-        length_s = int(period["duration"][2:-1]) * {"S": 1, "M": 60}[period["duration"][-1]]
+        # Some samples have a placeholder, beside a repPeriod of PT900S.
+        duration = period["duration"].replace("some duration", "PT900S")
+        length_s = int(duration[2:-1]) * {"S": 1, "M": 60}[duration[-1]]
         start_s = (end if end.tzinfo else datetime.fromisoformat(f"{end}Z")).timestamp() - length_s
         for index, part in enumerate(text.split(",")):
             if not suspect and name:

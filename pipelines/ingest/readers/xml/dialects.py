@@ -82,7 +82,7 @@ class ThreeGpp:
         elif tag == "measResults":
             self.results.append(_without_markup(text))
         elif tag == "suspect":
-            self.suspect = text.strip().lower() in ("true", "1")
+            self.suspect = text.strip().lower() not in ("false", "0", "")
         elif tag == "measType":
             self.declared.append((int(self.p or 0), text))
         elif tag == "measTypes":
