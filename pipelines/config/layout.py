@@ -1,14 +1,27 @@
 """How a source's files are laid out. `init` works it out once; reading converts by it and guesses nothing."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
 from pipelines.config.values import Duration, Names, Settings, Zone
 
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal[".", ","]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is no text encoding. Write utf-8, cp1251 or gb18030, say") from None
+    return name
+
 
 class Layout(Settings):
-    time: Names = Field((), description="The column with the stamp, or a date and an hour column. XML needs none.")
+    time: Names = Field(
+        (), max_length=2, description="The column with the stamp, or a date and an hour column. XML needs none."
+    )
     ne: Names = Field((), description="The columns that name the NE together, joined with `/`. XML needs none.")
     context: Names = Field((), description="Columns that describe the NE, such as its site or band.")
     period_s: Duration | None = Field(
@@ -17,3 +30,18 @@ class Layout(Settings):
     stamps: Literal["start", "end"] = Field("start", description="Which end of its period a stamp marks.")
     timezone: Zone | None = Field(None, description="Of stamps without an offset. Default: the domain's.")
     object: str | None = Field(None, description="XML: the object class to take, such as `EUtranCellFDD`.")
+    date_order: DateOrder | None = Field(None, description="How to read a date such as `03/04/2026`.")
+    decimal: DecimalMark = Field(".", description="The decimal mark. The other one may separate thousands.")
+    counter: str | None = Field(None, description="Long tables: the column with the counter's name.")
+    value: str | None = Field(None, description="Long tables: the column with its value.")
+    ignore: Names = Field((), description="Columns that are not counters, such as a row number.")
+    sheet: Names = Field((), description="Workbooks: the sheets to read. Default: all with the declared columns.")
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
+        None, description="Of text files that are neither Unicode nor Windows-1252, such as `cp1251`."
+    )
+
+    @model_validator(mode="after")
+    def _long_tables_need_both(self) -> Self:
+        if (self.counter is None) != (self.value is None):
+            raise ValueError("`counter` and `value` describe a long table together. Give both or neither")
+        return self

@@ -25,6 +25,8 @@ class Chunk:
     context: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By NE, what the file says of it: its last non-empty value in each of the layout's `context` columns."""
     refused_rows: int = 0
-    """Rows that were left out."""
+    """Rows that were left out, or of which a cell was."""
     problem: str = ""
     """Place, cause and mend for the first of them."""
+    cut_short: bool = False
+    """The file ends in the middle of a row, which is among the refused."""

@@ -43,7 +43,7 @@ class Member:
 
     def open(self) -> BinaryIO:
         """From the start, and seekable for Parquet and workbooks."""
-        with _explained(), ExitStack() as stack:
+        with explained(), ExitStack() as stack:
             stream = self._open(stack)
             if isinstance(stream, io.BufferedReader) and isinstance(stream.raw, io.FileIO):
                 stack.pop_all()
@@ -52,7 +52,7 @@ class Member:
 
 
 def members(uri: str) -> Iterator[Member]:
-    with _explained():
+    with explained():
         yield from _members("", partial(_open_file, uri), (), _Budget(uri))
 
 
@@ -180,7 +180,7 @@ class _Stream(io.RawIOBase):
         self.stream, self.below, self.meter = stream, below, meter
 
     def readinto(self, buffer: Any) -> int:
-        with _explained():
+        with explained():
             block = self.stream.read(min(len(buffer), 16 * _BLOCK_BYTES))
             self.meter()
         buffer[: len(block)] = block
@@ -204,7 +204,7 @@ class _Stream(io.RawIOBase):
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
