@@ -17,7 +17,7 @@ from pipelines.ingest.readers.unpack import members
 
 _Item = TypeVar("_Item")
 _DOCUMENT = re.compile(
-    r"(?i)\.(ya?ml|md|json|pdf|docx?|pptx?|html?|png|jpe?g|py|ipynb|sh|log|xs[dl])$|/(readme|license)[^/]*$"
+    r"(?i)\.(ya?ml|md|json|pdf|docx?|pptx?|html?|png|jpe?g|py|ipynb|sh|log|xs[dl])(\.gz)?$|/(readme|license)[^/]*$"
 )
 
 
@@ -52,10 +52,10 @@ def gather(arguments: Sequence[str], config: Path, lake: str) -> Given:
                 f"{argument}: there is no such export. Name files, a folder that holds some, or a pattern."
             )
         files |= {file.uri: file for file in found}
-        if file:
-            named.add(place)
-        else:
+        if not file:
             (patterns if re.search(r"[*?]", place) else folders).append(place)
+        elif not is_document(file, config):  # A shell's `*` names the README too.
+            named.add(place)
     return Given(files, frozenset(named), tuple(folders), tuple(patterns))
 
 

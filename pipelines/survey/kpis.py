@@ -1,5 +1,6 @@
-"""Proposes ratios of successes, failures and drops to their attempts."""
+"""Proposes ratios of successes, failures and drops to their attempts, and of volumes to their times."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from ml.ratios import Floats, find_ratios
 from pipelines.formulas import Formula
 from pipelines.ingest.names import plain_name
 from pipelines.survey.kinds import is_share
-from pipelines.survey.meanings import ATTEMPT, DROP, FAILURE, REQUEST, SUCCESS, Bad, Meaning
+from pipelines.survey.meanings import ATTEMPT, DROP, FAILURE, REQUEST, SUCCESS, THROUGHPUT, VOLUME, Bad, Meaning
 from pipelines.survey.sample import Sample
 
 _FILLER = r"pm|l|vs|nbr|num|number|of|times|count|total|sum"
@@ -29,6 +30,7 @@ class Ratio:
     part: int
     whole: int
     bad: Bad | None
+    family: str | None
     values: Floats
 
 
@@ -43,16 +45,33 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
     }
     wholes |= _named_pairs(sample, meanings, sorted(counts))
     ratios, taken = [], {*sample.columns, *sample.names}
-    for part, whole in sorted(wholes.items()):
-        role = _role(meanings[part])
-        stem = plain_name(meanings[part].without(_ROLES) or sample.columns[whole])[:60]
-        name = f"{stem}_{_PARTS[role][0]}" if role else f"{sample.columns[part][:60]}_per_{sample.columns[whole][:60]}"
+
+    def add(name: str, part: int, whole: int, bad: Bad | None, family: str | None) -> None:
         name = next(free for n in range(len(taken) + 2) if (free := f"{name}_{n + 1}" if n else name) not in taken)
         taken.add(name)
         formula = f"{_term(sample, part)} / {_term(sample, whole)}"
         values = sample.values[part] / np.where(sample.values[whole] > 0, sample.values[whole], np.nan)
-        ratios.append(Ratio(name, formula, part, whole, _PARTS[role][1] if role else None, values))
+        ratios.append(Ratio(name, formula, part, whole, bad, family, values))
+
+    for part, whole in sorted(wholes.items()):
+        if role := _role(meanings[part]):
+            ending, bad, _ = _PARTS[role]
+            add(_named(sample.names[part], _ROLES, ending), part, whole, bad, meanings[part].family)
+        else:
+            add(f"{sample.columns[part][:60]}_per_{sample.columns[whole][:60]}", part, whole, None, None)
+    # Vendors give throughput as a volume and the time spent sending it.
+    times = {m.without("time"): index for index, m in enumerate(meanings) if m.says("time") and m.says(THROUGHPUT)}
+    for part in sorted(counts):
+        if meanings[part].says(VOLUME) and (time := times.get(meanings[part].without(VOLUME))) is not None:
+            name = _named(sample.names[part], f"{VOLUME}|{THROUGHPUT}|{_FILLER}", "throughput")
+            add(name, part, time, "low", "throughput")
     return ratios
+
+
+def _named(part: str, dropped: str, ending: str) -> str:
+    """`L.RRC.ConnReq.Succ` gives `rrc_connreq_success_rate`."""
+    pieces = (Meaning.of(piece).without(dropped).replace(" ", "") for piece in re.split(r"[\W_]+", part))
+    return plain_name(f"{' '.join(pieces)[:60]} {ending}")
 
 
 def _role(meaning: Meaning) -> str | None:
@@ -91,7 +110,7 @@ def _named_pairs(sample: Sample, meanings: list[Meaning], counts: list[int]) -> 
 
 def _stays_under(part: Floats, whole: Floats) -> bool:
     both = ~np.isnan(part + whole)
-    return bool(whole[both].sum() > 0 and 0 <= part[both].sum() <= 1.02 * whole[both].sum())
+    return bool(both.any() and 0 <= part[both].sum() <= 1.02 * whole[both].sum())
 
 
 def _term(sample: Sample, index: int) -> str:

@@ -15,8 +15,8 @@ DROP = r"drops?|dropped|abnorm(al)?( rel| releases?)?|rel abnormal"
 _RATIO = r"ratio|rate|pct|percent|percentage|%|sr|cssr|hosr|dr|dcr|cdr|bler|availability|util|utili[sz]ation|usage"
 _UNAVAILABLE = r"unavail|unavailable|unavailability|un avail|downtime|down time|outage"
 _AVAILABLE = r"avail|availability|uptime"
-_THROUGHPUT = r"throughput|thp|thr|thrp|tput|thput|[kmg]?bps|[kmg]?bit s"
-_VOLUME = r"vol|volume|payload|traffic|bits|bytes|octets|erl|erlangs?|[kmg]b|[kmg]?bytes?"
+THROUGHPUT = r"throughput|thp|thr|thrp|tput|thput|[kmg]?bps|[kmg]?bit s"
+VOLUME = r"vol|volume|payload|traffic|bits|bytes|octets|erl|erlangs?|[kmg]b|[kmg]?bytes?"
 _INTERFERENCE = r"interference|interf|rssi|rtwp|noise"
 _GOOD_SIGNAL = r"cqi|sinr|rsrp|rsrq|mcs"
 _IMPAIRMENT = r"bler|loss|lost|delay|latency|jitter|discards?|discarded|congestion"
@@ -30,9 +30,9 @@ _FAMILIES = {
     "quality": rf"{_GOOD_SIGNAL}|{_IMPAIRMENT}",
     "accessibility": rf"{SUCCESS}|{FAILURE}|sr|cssr|accessibility",
     "attempts": rf"{ATTEMPT}|{REQUEST}",
-    "throughput": rf"(?!.* (vol|volume|bits|time) )({_THROUGHPUT})",
+    "throughput": rf"(?!.* (vol|volume|bits|time) )({THROUGHPUT})",
     "load": _LOAD,
-    "traffic": _VOLUME,
+    "traffic": VOLUME,
 }
 FAMILIES = tuple(_FAMILIES)
 _KINDS = {
@@ -88,4 +88,8 @@ class Meaning:
             or self.family == "throughput"
             or (self.says(_GOOD_SIGNAL) and self.kind == "mean")
         )
-        return None if high == low or self.says("no|non|not|without|excl") else "high" if high else "low"
+        # A histogram's bin, and the total that a loss is counted against, rise in good times too.
+        doubtful = self.says(r"non|not|without|excl|distr|distribution|bin|samp|samples|loss tot") or re.search(
+            r"(?<! qci)(?<! qi)(?<! [sx]) \d+ $", self.words
+        )
+        return None if high == low or doubtful else "high" if high else "low"

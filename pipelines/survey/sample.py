@@ -23,6 +23,7 @@ _MOST_FILES, _MOST_NES = 200, 100
 _READ_BYTES, _READ_VALUES, _KEPT_VALUES, _KEPT_ROWS = 64 << 20, 32_000_000, 3_000_000, 60_000
 # The first files share the budget, so that one large file leaves room for others.
 _SHARES = 4
+_FEWEST_PERIODS = 4
 
 
 @dataclass
@@ -35,10 +36,6 @@ class Excerpt:
     whole: bool = True
     """Whether every file was read to its end."""
     problems: list[str] = field(default_factory=list)
-
-    @property
-    def counters(self) -> list[str]:
-        return list(dict.fromkeys(name for chunk in self.chunks for name in chunk.counters))
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,11 @@ class Sample:
     def follows(self) -> np.ndarray:
         """(row - 1,): whether the next row is of the same NE."""
         return np.diff(self.ne) == 0
+
+    @cached_property
+    def is_brief(self) -> bool:
+        """Too few periods to tell how an NE's counters move."""
+        return len(self.ne) < _FEWEST_PERIODS * len(np.unique(self.ne))
 
     def as_increments(self, totals: Sequence[int]) -> "Sample":
         """Running totals are judged by what the lake will hold."""

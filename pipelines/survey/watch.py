@@ -1,7 +1,7 @@
 """Chooses the few dozen counters and ratios that are worth modelling, and the one that stands for traffic."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +16,9 @@ MOST_PROPOSED = 40
 _LEAST_FILLED = 0.5
 # Correlations above which two series say the same. With room for all, only a near copy is left out.
 _COPY, _ALIKE = 0.999, 0.98
-# In fewer rows than this, any two series may look alike.
+# In fewer rows than this, any series may look constant, and any two alike.
 _FEWEST_ROWS = 30
+_NUMBER = " 0123456789"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Series:
 
     name: str
     column: str
+    meaning: Meaning
+    """Of the counter, or the ratio's numerator."""
     formula: str | None
     bad: Bad | None
     family: str
@@ -34,7 +37,8 @@ class Series:
     """Lower is better, within a family."""
     movement: Floats
     """(row,): around each NE's own level, of unit length; all zero if it never moves."""
-    is_amount: bool
+    amount: float | None
+    """Its mean, if it is something that adds up."""
 
 
 @dataclass(frozen=True)
@@ -47,23 +51,36 @@ class Choice:
 
 
 def choose(sample: Sample, ratios: Sequence[Ratio]) -> Choice:
-    parts = {ratio.part for ratio in ratios}
+    few_rows = len(sample.ne) < _FEWEST_ROWS
+    ratios = [ratio for ratio in ratios if few_rows or _is_filled(sample, ratio)]
+    # A ratio and its attempts say all that its numerator does.
+    parts = {ratio.part for ratio in ratios if ratio.family != "throughput"}
     filled = np.flatnonzero(sample.filled >= min(_LEAST_FILLED, sample.filled.max())).tolist()
-    counters = [_counter(sample, index) for index in filled if index not in parts]
-    full = [_ratio(sample, ratio) for ratio in ratios if _is_filled(sample, ratio)] + counters
+    full = [_ratio(sample, ratio) for ratio in ratios] + [_counter(sample, i) for i in filled if i not in parts]
     # Availability and success rates sit at their ceiling until the day that matters.
-    useful = [s for s in full if s.movement.any() or s.family == "availability" or (s.formula and s.bad == "low")]
-    useful = useful or full or [_counter(sample, index) for index in filled]
+    useful = [s for s in full if s.movement.any() or s.family == "availability" or (s.formula and s.bad)]
+    useful = full if few_rows or not useful else useful
     traffic = _traffic(useful)
-    limit = np.inf if len(sample.ne) < _FEWEST_ROWS else _COPY if len(useful) <= MOST_PROPOSED else _ALIKE
-    watched, copies = _take_turns(useful, [traffic] if traffic else [], limit)
+    crowded = len(useful) > MOST_PROPOSED
+
+    def repeats(series: Series, other: Series) -> bool:
+        # Across families only a copy counts: all follow the load, until one of them fails.
+        comparable = crowded and (series.family == other.family or series.family not in FAMILIES)
+        if comparable and _breaks_down(series, other):
+            return True
+        return not few_rows and _likeness(series, other) >= (_ALIKE if comparable else _COPY)
+
+    watched, copies = _take_turns(useful, [traffic] if traffic else [], repeats)
     order = ["traffic", "attempts", *FAMILIES, "ratios", "others"]
     watched.sort(key=lambda series: order.index(series.family))
-    empty, constant = len(sample.names) - len(filled), max(len(full) - len(useful), 0)
-    return Choice(watched, traffic.name if traffic else None, empty, constant, copies)
+    return Choice(
+        watched, traffic.name if traffic else None, len(sample.names) - len(filled), len(full) - len(useful), copies
+    )
 
 
-def _take_turns(candidates: list[Series], chosen: list[Series], limit: float) -> tuple[list[Series], int]:
+def _take_turns(
+    candidates: list[Series], chosen: list[Series], repeats: Callable[[Series, Series], bool]
+) -> tuple[list[Series], int]:
     """Each family adds its best in turn, so that hundreds of handover counters leave room for the rest."""
     queues: dict[str, list[Series]] = defaultdict(list)
     for series in sorted(candidates, key=lambda series: series.rank):
@@ -74,25 +91,43 @@ def _take_turns(candidates: list[Series], chosen: list[Series], limit: float) ->
         for queue in queues.values():
             while queue and len(chosen) < MOST_PROPOSED:
                 series = queue.pop(0)
-                # A family's first is kept whatever it resembles: all follow the load, until one of them fails.
-                first = series.family in FAMILIES and all(other.family != series.family for other in chosen)
-                if first or all(abs(series.movement @ other.movement) < limit for other in chosen):
+                if not any(repeats(series, other) for other in chosen):
                     chosen.append(series)
                     break
                 copies += 1
     return chosen, copies
 
 
+def _likeness(series: Series, other: Series) -> float:
+    """Their correlation in the rows where `series` has values: a copy with gaps is still a copy."""
+    shared = np.linalg.norm(other.movement[series.movement != 0])
+    return abs(float(series.movement @ other.movement / shared)) if shared else 0
+
+
+def _breaks_down(series: Series, other: Series) -> bool:
+    """Whether it is the other by cause or class, or another bin of the same histogram."""
+    if series.family != other.family:
+        return False
+    words, others = series.meaning.words, other.meaning.words
+    if words.strip() and others.strip() and words.startswith(others):
+        return True
+    # Where a name is only a number, another number is another counter.
+    return series.family in FAMILIES and words != others and words.rstrip(_NUMBER) == others.rstrip(_NUMBER)
+
+
 def _traffic(candidates: list[Series]) -> Series | None:
-    """The downlink volume, another volume or a count of attempts; failing names, the amount that most others follow."""
-    amounts = [series for series in candidates if series.is_amount and series.movement.any()]
+    """The downlink volume, another volume or a count of attempts; failing names, a large amount that others follow."""
+    amounts = [series for series in candidates if series.amount is not None]
     if volumes := [series for series in amounts if series.family == "traffic"]:
-        return min(volumes, key=lambda s: (s.rank[1], not Meaning.of(s.name).says("dl|downlink|down"), s.rank))
+        return min(volumes, key=lambda s: (s.rank[1], not s.meaning.says("dl|downlink|down"), s.rank))
     named = [series for series in amounts if series.family in ("attempts", "load")]
-    if not (amounts := named or [series for series in amounts if series.family == "others"]):
+    if not (amounts := named or [series for series in amounts if series.family == "others" and series.movement.any()]):
         return None
     common = np.sum([series.movement for series in amounts], axis=0)
-    return max(amounts, key=lambda series: float(series.movement @ common))
+    # Of those that follow the common load, bytes and bits have the largest numbers.
+    best = max(series.movement @ common for series in amounts)
+    least = min(best, 0.8 * best)
+    return max((series for series in amounts if series.movement @ common >= least), key=lambda s: s.amount or 0)
 
 
 def _counter(sample: Sample, index: int) -> Series:
@@ -102,28 +137,30 @@ def _counter(sample: Sample, index: int) -> Series:
     # Among names that say nothing, a series with a rhythm is worth more than noise.
     merit = meaning.detail if meaning.family else -float(movement[1:] @ movement[:-1])
     rank = (1 - meaning.is_ratio * (meaning.family is not None) / 2, sparse, merit)
-    bad, is_amount = meaning.bad(is_share(values)), level_kind(name, values) is None
-    return Series(name, sample.columns[index], None, bad, meaning.family or "others", rank, movement, is_amount)
+    bad = meaning.bad(is_share(values))
+    amount = None if level_kind(name, values) or not sample.filled[index] else float(np.nanmean(values))
+    return Series(name, sample.columns[index], meaning, None, bad, meaning.family or "others", rank, movement, amount)
 
 
 def _ratio(sample: Sample, ratio: Ratio) -> Series:
     meaning = Meaning.of(sample.names[ratio.part])
     # A ratio of few attempts is mostly chance.
-    attempts = float(np.nanmedian(sample.values[ratio.whole]))
+    attempts = float(np.nanmedian(sample.values[ratio.whole])) if sample.filled[ratio.whole] else 0
     rank = (0, attempts < 10, meaning.detail if meaning.family else 0, -attempts)
     movement = _movement(sample, ratio.values)
-    return Series(ratio.name, ratio.name, ratio.formula, ratio.bad, meaning.family or "ratios", rank, movement, False)
+    family = ratio.family or "ratios"
+    return Series(ratio.name, ratio.name, meaning, ratio.formula, ratio.bad, family, rank, movement, None)
 
 
 def _is_filled(sample: Sample, ratio: Ratio) -> bool:
-    offered = np.isfinite(sample.values[ratio.whole]).sum() / sample.filled[ratio.whole]
-    return bool(np.isfinite(ratio.values).sum() >= _LEAST_FILLED * offered)
+    share = np.isfinite(ratio.values).sum() / max(np.isfinite(sample.values[ratio.whole]).sum(), 1)
+    return bool(share * sample.filled[ratio.whole] >= _LEAST_FILLED)
 
 
 def _movement(sample: Sample, values: Floats) -> Floats:
     has = ~np.isnan(values)
-    # With one period, differences between NEs are all there is to go by.
-    groups = sample.ne[has] if (np.diff(sample.ne[has]) == 0).any() else np.zeros(has.sum(), np.int64)
+    # In a few periods, differences between NEs are all there is to go by.
+    groups = np.zeros(has.sum(), np.int64) if sample.is_brief else sample.ne[has]
     # Scaled first, so that bytes and megabytes move alike; compressed, so that one spike does not decide.
     scale = np.median(np.abs(values[has & (values != 0)])) if values[has].any() else 1
     level = np.arcsinh(values[has] / scale)

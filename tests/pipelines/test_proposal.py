@@ -113,7 +113,7 @@ def test_what_says_nothing_is_passed_over_but_full_availability_is_not(random):
         {
             "UL volume": random.gamma(30, 7, LOAD.shape) * LOAD,
             "DL volume": volume,
-            "DL volume in bits": 8e6 * volume,
+            "DL volume in bits": np.where(np.arange(NES)[:, None], 8e6 * volume, np.nan),
             "setting": np.arange(NES)[:, None] * np.ones(LOAD.shape),
             "seldom": np.where(random.random(LOAD.shape) < 0.1, volume, np.nan),
             "availability": np.full(LOAD.shape, 100),
@@ -124,10 +124,20 @@ def test_what_says_nothing_is_passed_over_but_full_availability_is_not(random):
 
 
 def test_hundreds_of_one_family_leave_room_for_the_others(random):
-    names = [*(f"HO.Cause{n}" for n in range(600)), "UL.Interference", "PRB.Used", "DL.Throughput", "DL.Volume"]
+    names = [*(f"HO.To{n}.Out" for n in range(600)), "UL.Interference", "PRB.Used", "DL.Throughput", "DL.Volume"]
     watched = [series.name for series in choice_of({name: random.poisson(9 * LOAD) for name in names}).watched]
     assert len(watched) == MOST_PROPOSED
     assert set(names[-4:]) < set(watched)
+
+
+def test_a_total_stands_for_its_breakdowns_and_throughput_is_volume_over_time(random):
+    names = ["L.Thrp.bits.DL", "L.Thrp.Time.DL", "UL.Noise", *(f"UL.Noise.PRB{n}" for n in range(50))]
+    watched = choice_of({name: random.poisson(900 * LOAD) for name in names}).watched
+    assert {series.name: series.formula for series in watched} == {
+        "L.Thrp.bits.DL": None,
+        "UL.Noise": None,
+        "dl_throughput": "L.Thrp.bits.DL / L.Thrp.Time.DL",
+    }
 
 
 def test_a_rare_export_is_among_the_representatives():

@@ -1,0 +1,36 @@
+import shlex
+from argparse import Namespace
+
+from kpiwatch.text import aligned, printable
+from pipelines.config.load import config_path
+from pipelines.config.values import known_zone
+from pipelines.errors import ConfigError
+from pipelines.survey.config_file import ConfigFile
+from pipelines.survey.files import gather, shown
+from pipelines.survey.findings import Hints
+from pipelines.survey.proposal import propose
+from pipelines.survey.sources import find_exports
+
+_MOST_LISTED = 3
+
+
+def main(options: Namespace) -> int:
+    try:
+        timezone = known_zone(options.timezone) if options.timezone else None
+    except ValueError as error:
+        raise ConfigError(f"--timezone: {error}") from None
+    hints = Hints(options.time, tuple(options.ne), timezone, options.date_order, options.object)
+    config = ConfigFile(config_path(options.config), options.domain, options.lake)
+    exports, left_out = find_exports(gather(options.files, config.path, config.lake), hints, config.path, config.lake)
+    proposal = propose(exports, timezone)
+    config.add(proposal.settings)
+
+    lines = [*proposal.lines, *(f"Left out {why}" for why in left_out[:_MOST_LISTED])]
+    if len(left_out) > _MOST_LISTED:
+        lines.append(f"Left out {len(left_out) - _MOST_LISTED:,} more files.")
+    file = shown(str(config.path))
+    print(*map(printable, [*lines, "", f"Added the domain {options.domain} to {file}. Next:"]), sep="\n")
+    flag = f" --config {shlex.quote(file)}" if options.config else ""
+    steps = {"run --through counters": "read the files", "run": "train, and raise alarms", "alarms": "list them"}
+    print(aligned([[f"  kpiwatch {command}{flag}", f"# {what}"] for command, what in steps.items()]))
+    return 0
