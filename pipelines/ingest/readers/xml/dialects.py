@@ -27,7 +27,8 @@ class ThreeGpp:
 
     def __init__(self, rows: list[Row], timezone: str) -> None:
         self.rows, self.timezone = rows, timezone
-        self.prefix = self.sender = self.element = self.ldn = self.p = self.end_time = ""
+        self.prefix = self.sender = self.element = self.ldn = self.end_time = ""
+        self.open_positions: list[int] = []
         self.blocks = self.length_s = 0
         self.declared: list[bytes | tuple[int | None, str]] = []
         self.types: Types | None = None
@@ -42,9 +43,10 @@ class ThreeGpp:
         if tag == "measValue":
             self.ldn, self.results, self.suspect = attributes.get("measObjLdn", ""), [], False
         elif tag in ("r", "measType"):
-            self.p = attributes.get("p", "").strip()
-            if not (self.p.isascii() and self.p.isdigit() and len(self.p) < 10):
-                raise InputError(f"<{tag}> has p={self.p[:20]!r}, not a position. Export the file again.")
+            p = attributes.get("p", "").strip()
+            if not (p.isascii() and p.isdigit() and len(p) < 10):
+                raise InputError(f"<{tag}> has p={p[:20]!r}, not a position. Export the file again.")
+            self.open_positions.append(int(p))
         elif tag == "measInfo":
             self.blocks += 1
             self.declared, self.types, self.end_time, self.length_s = [], None, "", 0
@@ -78,13 +80,13 @@ class ThreeGpp:
                 Row(ne, object_class, self.element, period, self.types, b" ".join(self.results), self.suspect)
             )
         elif tag == "r":
-            self.results.append(b'<r p="%b">%b</r>' % (self.p.encode(), _without_markup(text)))
+            self.results.append(b'<r p="%d">%b</r>' % (self.open_positions.pop(), _without_markup(text)))
         elif tag == "measResults":
             self.results.append(_without_markup(text))
         elif tag == "suspect":
             self.suspect = text.strip().lower() not in ("false", "0", "")
         elif tag == "measType":
-            self.declared.append((int(self.p or 0), text))
+            self.declared.append((self.open_positions.pop(), text))
         elif tag == "measTypes":
             self.declared.append((None, text))
 
