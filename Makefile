@@ -5,9 +5,9 @@ INSTALLED := .venv/.installed
 # Spark prefers JAVA_HOME to PATH, so both must name the Java that was checked.
 WITH_JAVA := JAVA_HOME="$$(infra/ensure-java.sh .venv/jvm)" && export JAVA_HOME PATH="$$JAVA_HOME/bin:$$PATH" &&
 
-.PHONY: test demo lint chromium
+.PHONY: test demo lint chromium s3
 
-test: $(INSTALLED) chromium
+test: $(INSTALLED) chromium s3
 	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile
 
 demo: $(INSTALLED)
@@ -31,6 +31,9 @@ $(BIN)/pip:
 	done; \
 	echo "kpiwatch needs Python 3.11 or later (tried: $(PYTHON)). Install one, or name it: make PYTHON=..." >&2; \
 	exit 1
+
+s3: | $(BIN)/pip
+	infra/ensure-s3.sh .venv/s3
 
 # Never fails: only the browser tests need it.
 chromium:
