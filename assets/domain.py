@@ -9,14 +9,15 @@ import dagster as dg
 
 from assets.resources import Project
 from assets.steps import Step
+from pipelines.checks.suites import BLOCKING
 from pipelines.config.schema import Domain
 from pipelines.days import day_number, to_date
-from pipelines.errors import KpiwatchError, NotYetError
+from pipelines.errors import BlockedError, KpiwatchError, NotYetError
+from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
-from pipelines.work import Outcome
 
 RETRAIN_TAG = "kpiwatch/retrain"
-FILES_CHECK = "files_are_read"
+_ERRORS = (FILES_CHECK, *BLOCKING)
 
 
 def day_partitions(domain: Domain) -> dg.DailyPartitionsDefinition:
@@ -38,7 +39,7 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
         )
         for asset, table in step.assets.items()
     ]
-    checks = [dg.AssetCheckSpec(FILES_CHECK, asset=specs[0].key)] if "readings" in step.assets else []
+    checks = [dg.AssetCheckSpec(check, asset=specs[0].key) for check in step.checks]
 
     @dg.multi_asset(
         name=f"{name}__{specs[0].key.path[-1]}",
@@ -56,13 +57,19 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             context.log.warning(str(reason))
             return
         except KpiwatchError as error:
+            if isinstance(error, BlockedError):
+                yield from _check_results(error.checks)
             raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
         outcomes = result if isinstance(result, tuple) else (result,)
         for spec, outcome in zip(specs, outcomes, strict=True):
             for day, rows in outcome.stored.items():
                 context.add_asset_metadata({"dagster/partition_row_count": rows}, spec.key, str(to_date(day)))
             metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
-            results = [_files_check(outcome)] if checks else []
+            results = _check_results({check: outcome.checks.get(check, []) for check in step.checks})
+            for check, found in outcome.checks.items():
+                if found and check not in _ERRORS:
+                    more = f" (and {len(found) - 1} more in the table `checks`)" * (len(found) > 1)
+                    context.log.warning(f"Flagged by the check {check}: {found[0]}{more}.")
             yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata | outcome.facts, check_results=results)
 
     return run_step
@@ -77,6 +84,13 @@ def _columns(table: TableSpec) -> dg.TableSchema:
     return dg.TableSchema([dg.TableColumn(column.name, str(column.type), column.meaning) for column in table.columns])
 
 
-def _files_check(outcome: Outcome) -> dg.AssetCheckResult:
-    metadata: dict[str, Any] = {"refusals": len(outcome.problems), "first": list(outcome.problems[:20])}
-    return dg.AssetCheckResult(check_name=FILES_CHECK, passed=not outcome.problems, metadata=metadata)
+def _check_results(findings: dict[str, list[str]]) -> list[dg.AssetCheckResult]:
+    return [
+        dg.AssetCheckResult(
+            check_name=check,
+            passed=not found,
+            severity=dg.AssetCheckSeverity.ERROR if check in _ERRORS else dg.AssetCheckSeverity.WARN,
+            metadata={"findings": len(found), "first": found[:20]},
+        )
+        for check, found in findings.items()
+    ]

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pipelines.alarms.update import update_alarms
+from pipelines.checks.suites import CHECKS
 from pipelines.features.build import build_features
 from pipelines.features.choice import choose_features
+from pipelines.feed.faults import update_feed_faults
 from pipelines.ingest.census import take_census
 from pipelines.ingest.context import update_context
 from pipelines.ingest.counters import build_counters
-from pipelines.ingest.readings import ingest
+from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
 from pipelines.scores import build_scores
@@ -29,22 +31,30 @@ class Step:
     by_day: bool = False
     retrains: bool = False
     on_spark: bool = False
+    checks: tuple[str, ...] = ()
 
 
 STEPS = (
-    Step({"readings": tables.READINGS}, ingest),
+    Step({"readings": tables.READINGS}, ingest, checks=(FILES_CHECK,)),
     Step({"elements": tables.ELEMENTS}, take_census, ("readings",)),
     Step({"context": tables.CONTEXT}, update_context, ("elements",)),
-    Step({"counters": tables.COUNTERS}, build_counters, ("readings", "elements"), by_day=True),
+    Step({"counters": tables.COUNTERS}, build_counters, ("readings", "elements"), by_day=True, checks=CHECKS),
+    Step({"feed_faults": tables.FEED_FAULTS}, update_feed_faults, ("counters", "context")),
     Step({"feature_library": tables.FEATURE_LIBRARY}, choose_features, ("counters",)),
     Step({"features": tables.FEATURES}, build_features, ("counters", "feature_library"), by_day=True, on_spark=True),
-    Step({"windows": tables.WINDOWS}, build_windows, ("counters", "features", "context"), retrains=True, on_spark=True),
+    Step(
+        {"windows": tables.WINDOWS},
+        build_windows,
+        ("counters", "features", "context", "feed_faults"),
+        retrains=True,
+        on_spark=True,
+    ),
     Step({"model": tables.MODEL_VERSIONS}, train_model, ("windows",), retrains=True),
     Step({"thresholds": tables.THRESHOLDS}, set_thresholds, ("model",)),
     Step(
         {"scores": tables.SCORES},
         build_scores,
-        ("counters", "features", "context", "model"),
+        ("counters", "features", "context", "feed_faults", "model"),
         by_day=True,
         on_spark=True,
     ),

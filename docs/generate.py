@@ -46,7 +46,9 @@ def _default(name: str, field: FieldInfo) -> str:
     value = field.get_default(call_default_factory=True)
     if value is None or isinstance(value, BaseModel | dict | tuple):
         return ""
-    return f"`{spell_duration(value) if name.endswith('_s') else str(value).lower() if isinstance(value, bool) else value}`"
+    if isinstance(value, bool):
+        return f"`{str(value).lower()}`"
+    return f"`{spell_duration(value) if name.endswith('_s') else value}`"
 
 
 def _sections(model: type[BaseModel], place: str) -> list[str]:
@@ -67,7 +69,8 @@ def configuration_page() -> str:
         "# Configuration",
         "",
         "`kpiwatch.yaml` is found through `--config`, then `$KPIWATCH_CONFIG`, then in the current folder.",
-        "Paths are relative to the file. An unknown setting is refused. The sections after the second belong to a domain.",
+        "Paths are relative to the file. An unknown setting is refused.",
+        "The sections after the second belong to a domain.",
     ]
     return "\n".join(lines + _sections(Config, "")) + "\n"
 

@@ -51,6 +51,12 @@ def from_floats(values: NDArray[np.floating]) -> pa.Array:
     return pa.array(values, mask=missing if missing.any() else None)
 
 
+def row_lists(array: NDArray) -> pa.Array:
+    """Each row, flattened, as one list."""
+    flat = np.ravel(array)
+    return pa.ListArray.from_arrays(np.arange(len(array) + 1, dtype=np.int32) * (len(flat) // len(array)), flat)
+
+
 def write_dense(stretch: Stretch, nes: Sequence[str], keep: Mask, columns: Mapping[str, pa.Array]) -> list[DataFile]:
     """Writes the `(ne, bin)` cells that `keep` marks. Each column holds all the cells, NE after NE."""
     cells = pa.table(dict(columns))

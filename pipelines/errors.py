@@ -16,6 +16,14 @@ class InputError(KpiwatchError):
     """A file cannot be read as declared."""
 
 
+class BlockedError(KpiwatchError):
+    """A day failed a check that blocks its commit."""
+
+    def __init__(self, message: str, checks: dict[str, list[str]]) -> None:
+        super().__init__(message)
+        self.checks = checks
+
+
 class NotYetError(KpiwatchError):
     """A step has too little to work on. The run ends well, and what it has stored stays."""
 

@@ -1,7 +1,7 @@
 """Brings the days of a table up to date: finds the stale spans, runs tasks for them, and commits."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -45,6 +45,7 @@ class Recipe:
 
     `stamp(day, until_s)` digests all that the day's rows before `until_s` depend on. `compute` writes a stretch's
     files. A stretch only joins days of one `group`. `cut_s` splits a span, so that its first part can stay fresh.
+    `approve` sees days as they would be after their commit, and raises to prevent it.
     """
 
     fields: Sequence[pa.Field]
@@ -52,6 +53,7 @@ class Recipe:
     compute: Callable[[Stretch], list[DataFile]]
     group: Callable[[int], Hashable] = lambda day: None
     cut_s: int = 0
+    approve: Callable[[Snapshot, range], None] = lambda table, days: None
 
 
 def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Outcome:
@@ -90,10 +92,13 @@ def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Rec
         work.log.info(f"{table.spec.name}: computing {describe(stretch.days)} ({number} of {len(stretches)})")
         files = recipe.compute(stretch)
         # A span without rows needs a file all the same, to carry its stamp.
-        nothing = table.snapshot.schema.empty_table().select(["ne", "time"])
+        nothing = table.snapshot.schema.empty_table().select(["time"])
         filled = {file.span for file in files}
         files += [stretch.target.write(nothing, span) for span in stretch.spans if span not in filled]
-        table.commit(files, [file for day in stretch.days for file in outdated.pop(day, [])])
+        removed = [file for day in stretch.days for file in outdated.pop(day, [])]
+        stay = {file for day in stretch.days for file in table.snapshot.by_day.get(day, ())}.difference(removed)
+        recipe.approve(replace(table.snapshot, files=(*stay, *files)), stretch.days)
+        table.commit(files, removed)
         yield sum(file.rows for file in files)
     if leftovers := [file for files in outdated.values() for file in files]:
         table.commit([], leftovers)

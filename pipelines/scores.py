@@ -12,9 +12,11 @@ from ml.settings import Device
 from pipelines.config.values import spell_duration
 from pipelines.dense import Mask, from_floats, read_dense, within, write_dense
 from pipelines.errors import NotYetError
+from pipelines.feed.exclusions import Exclusions
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Context
-from pipelines.ingest.counters import fresh_counters, watched
+from pipelines.ingest.counters import fresh_counters
+from pipelines.ingest.meaning import watched
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import REAL, SCORES
@@ -46,6 +48,7 @@ def build_scores(work: Work, days: range) -> Outcome:
 
     needed = [lookback(day).days_for(range(day, day + 1)) for day in days] or [days]
     counters = fresh_counters(work, census, range(min(n.start for n in needed), max(n.stop for n in needed)))
+    excluded = Exclusions.fresh(work, census)
     settled_s = int(grid.start_s(work.settled_bin))
 
     def stamp(day: int, until_s: int) -> int:
@@ -53,7 +56,8 @@ def build_scores(work: Work, days: range) -> Outcome:
         read_until_s = until_s if lookback(day).in_sample_until is None else int(grid.start_s(held.stop))
         read = counters.between(int(grid.start_s(held.start)), read_until_s)
         due = census.stamp(int(grid.bin_at(until_s))), min(until_s, settled_s)
-        return digest(serving(versions, day).checksums, grid.timezone, context.stamp(day), due, read.stamp())
+        left_out = excluded.stamp(range(held.start, int(grid.bin_at(read_until_s))))
+        return digest(serving(versions, day).checksums, grid.timezone, context.stamp(day), due, read.stamp(), left_out)
 
     def compute(stretch: Stretch) -> list[DataFile]:
         day = stretch.days.start
@@ -63,7 +67,14 @@ def build_scores(work: Work, days: range) -> Outcome:
         plan = _Plan(within(counters, grid, held), stretch, lookback(day), version, device, work.settled_bin)
         shards = work.shards(census.nes_before(stretch.bins.stop), (len(held) + len(stretch.bins)) * len(version.kpis))
         tasks = [
-            partial(_write_shard, plan, nes, [context.of(ne, day) for ne in nes], census.expected(nes, stretch.bins))
+            partial(
+                _write_shard,
+                plan,
+                nes,
+                [context.of(ne, day) for ne in nes],
+                census.expected(nes, stretch.bins),
+                excluded.of(nes, held),
+            )
             for nes in shards
         ]
         return [file for files in work.run(tasks) for file in files]
@@ -88,7 +99,9 @@ def _usable_versions(work: Work) -> list[ModelVersion]:
     return versions
 
 
-def _write_shard(plan: _Plan, nes: Sequence[str], context: list[Mapping[str, str]], expected: Mask) -> list[DataFile]:
+def _write_shard(
+    plan: _Plan, nes: Sequence[str], context: list[Mapping[str, str]], expected: Mask, excluded: Exclusions
+) -> list[DataFile]:
     import torch
 
     # Shards run side by side, one to a core.
@@ -96,13 +109,15 @@ def _write_shard(plan: _Plan, nes: Sequence[str], context: list[Mapping[str, str
     stretch, version = plan.stretch, plan.version
     grid, bins, held = stretch.grid, stretch.bins, plan.lookback.days_for(stretch.days)
     values, reported = read_dense(plan.counters, grid, nes, grid.bins(held), version.kpis)
+    excused = excluded.hide(values, nes, grid.bins(held), version.kpis)
     series = plan.lookback.series(values, held, bins, context)
     scores = version.load(plan.device).score(series)
 
     observed = series.values[:, series.lead :]
     silent = np.isnan(observed).all(axis=2)
-    reported = reported[:, bins.start - grid.bins(held).start :][:, : len(bins)]
-    keep = reported | (expected & (np.asarray(bins) < plan.settled_bin))
+    scored = slice(bins.start - grid.bins(held).start, bins.stop - grid.bins(held).start)
+    overdue = (reported[:, scored] | expected) & ~excused[:, scored] & (np.asarray(bins) < plan.settled_bin)
+    keep = ~silent | overdue
 
     worst, has_value = worst_kpis(scores.error)
     offsets = np.concatenate([[0], has_value.sum(axis=2).cumsum()]).astype(np.int32)

@@ -23,12 +23,13 @@ _VALUES_PER_SHARD = 8_000_000
 
 @dataclass(frozen=True)
 class Outcome:
-    """`rows` were written by this step. `stored` counts what each asked day now holds. `problems` are refused input."""
+    """`rows` were written by this step. `stored` counts what each asked day now holds."""
 
     rows: int = 0
     stored: dict[int, int] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
-    problems: Sequence[str] = ()
+    checks: dict[str, list[str]] = field(default_factory=dict)
+    """What each check found; nothing if it passed."""
 
 
 def state_folder(config: Config) -> Path:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from functools import partial
 
 from pipelines.alarms.describe import alarms_of_shard
-from pipelines.alarms.feed import feed_stops
 from pipelines.alarms.incidents import make_incidents
 from pipelines.alarms.records import Record, new_id, read_records, to_table
 from pipelines.engine import run_on_threads
 from pipelines.errors import NotYetError
+from pipelines.feed.incidents import feed_incidents
 from pipelines.ingest.census import Census
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
@@ -28,7 +28,7 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         census, scores, thresholds = Census.load(work), work.table(SCORES).snapshot, in_force(work)
         if any(version.number not in thresholds for version in model_versions(work)):
             raise NotYetError("The newest model has no thresholds yet. Materialise `thresholds` first.")
-        feed, parents = feed_stops(work, census), work.domain.context and work.domain.context.parents
+        feed, parents = feed_incidents(work, census), work.domain.context and work.domain.context.parents
         rules = {str(number): row["thresholds_version"] for number, row in thresholds.items()}
         inputs = {"rules": rules, "scores": sorted(map(list, scores.spans)), "others": digest(feed, parents)}
         before = alarm_table.snapshot.built_from() or {"rules": {}, "scores": []}

@@ -96,7 +96,7 @@ def _explain(path: Path, root: yaml.Node | None, error: ErrorDetails) -> str:
         cause = f"unknown setting. {nearest(name, _settings_at(error['loc'][:-1]))}"
     elif error["type"] == "value_error":
         cause = str(error["ctx"]["error"])
-    elif error["type"].startswith("date_"):
+    elif error["type"].startswith(("date_", "datetime_")):
         cause = f"{error['input']!r} is not a day. Write it as 2026-09-01"
     elif error["type"] in ("model_type", "dict_type"):
         cause = "needs settings of its own. Write them as {name: value}"

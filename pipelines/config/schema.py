@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from ml.grid import Grid
 from ml.settings import ModelSettings
+from pipelines.config.checks import Check
 from pipelines.config.source import Source
 from pipelines.config.values import FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
 from pipelines.days import day_number
@@ -81,6 +82,7 @@ class Domain(Settings):
         None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
     )
     traffic: str | None = Field(None, description="The counter that says how much an NE carries.")
+    checks: tuple[Check, ...] = Field((), description="Further expectations on each day of `counters`.")
     features: Annotated[str | tuple[Any, ...], BeforeValidator(_feature_choice)] = Field(
         "auto", description="`auto`, `faro` or a list."
     )

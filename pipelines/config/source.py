@@ -1,8 +1,8 @@
 """Where a domain's files are, and what their counters mean."""
 
 import hashlib
-from datetime import date
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat
 
@@ -21,7 +21,7 @@ class Kinds(Settings):
 
 
 class Change(Settings):
-    since: date = Field(alias="from", description="The local day from which it applies.")
+    since: datetime = Field(alias="from", description="The local day, or day and time, from which it applies.")
     rename: dict[str, str] = Field({}, description="As the source's `rename`.")
     scale: dict[str, FiniteFloat] = Field({}, description="As the source's `scale`.")
 
@@ -46,7 +46,7 @@ class Source(Layout):
 
     def layout(self, timezone: str, period_s: int) -> Layout:
         """With the domain's zone and period wherever the source has none of its own."""
-        own = {name: getattr(self, name) for name in Layout.model_fields}
+        own: dict[str, Any] = {name: getattr(self, name) for name in Layout.model_fields}
         return Layout.model_construct(
             **own | {"timezone": self.timezone or timezone, "period_s": self.period_s or period_s}
         )

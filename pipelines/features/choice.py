@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ml.features.catalogue import FARO, Feature, default_window, parse_feature, spread_over
 from pipelines.errors import NotYetError, some
-from pipelines.ingest.counters import watched
+from pipelines.ingest.meaning import watched
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTERS, FEATURE_LIBRARY
 from pipelines.work import Outcome, Work

@@ -28,19 +28,20 @@ class Census:
     """By NE and source."""
     delivered: dict[str, Ints]
     """By source, the sorted bins for which it reported any NE."""
+    ne_counts: dict[str, Ints]
+    """By source, how many NEs it reported in each of those bins."""
     superseded: list[str]
     """Reads in `readings` that no longer count."""
 
     @classmethod
     def load(cls, work: Work) -> "Census":
         feed = work.table(FEED).snapshot
-        rows = feed.read(["source", "time"])
-        bins = work.grid.bin_at(seconds(rows["time"]))
-        delivered = {
-            source: np.sort(bins[pc.equal(rows["source"], source).to_numpy()])
-            for source in sorted(rows["source"].unique().to_pylist())
-        }
-        return cls(work.grid, _stored_first_bins(work), delivered, (feed.built_from() or {}).get("superseded", []))
+        rows = feed.read().sort_by("time")
+        bins, counts = work.grid.bin_at(seconds(rows["time"])), rows["ne_count"].to_numpy()
+        of = {s: pc.equal(rows["source"], s).to_numpy() for s in sorted(rows["source"].unique().to_pylist())}
+        delivered, ne_counts = ({source: column[mask] for source, mask in of.items()} for column in (bins, counts))
+        superseded = (feed.built_from() or {}).get("superseded", [])
+        return cls(work.grid, _stored_first_bins(work), delivered, ne_counts, superseded)
 
     @cached_property
     def due(self) -> range:
@@ -60,6 +61,19 @@ class Census:
         for (ne, _), bin_number in sorted(self.first_bins.items()):
             first[ne] = min(bin_number, first.get(ne, bin_number))
         return first
+
+    @cached_property
+    def first_source(self) -> dict[str, str]:
+        by_arrival = sorted(self.first_bins, key=lambda key: (self.first_bins[key], key), reverse=True)
+        return dict(by_arrival)
+
+    def readings_per_bin(self, bins: range) -> Ints:
+        """NEs that reported, added up over the sources."""
+        counts = np.zeros(len(bins), dtype=np.int64)
+        for source, delivered in self.delivered.items():
+            first, stop = np.searchsorted(delivered, [bins.start, bins.stop])
+            counts[delivered[first:stop] - bins.start] += self.ne_counts[source][first:stop]
+        return counts
 
     def nes_before(self, stop_bin: int) -> list[str]:
         return [ne for ne, first in self.first_bin.items() if first < stop_bin]

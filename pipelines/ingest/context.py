@@ -8,6 +8,7 @@ from pipelines.config.schema import Inventory
 from pipelines.days import day_number, to_date
 from pipelines.errors import InputError, some
 from pipelines.ingest.census import Census
+from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import look_at
 from pipelines.ingest.readers.export import join_nes, read_text_table
 from pipelines.lake.spans import combined, digest
@@ -45,7 +46,10 @@ class Context:
 
 def update_context(work: Work) -> Outcome:
     inventory = work.domain.context
-    listed = _read_inventory(work, inventory) if inventory and inventory.path else {}
+    listed = Descriptions(work).by_ne()
+    if inventory and inventory.path:
+        stated = _read_inventory(work, inventory, inventory.path, {name for a in listed.values() for name in a})
+        listed |= {ne: {**listed.get(ne, {}), **attributes} for ne, attributes in stated.items()}
     with work.lock("context"):
         stored = Context.load(work)
         scored_days = work.table(SCORES).snapshot.by_day
@@ -66,25 +70,24 @@ def update_context(work: Work) -> Outcome:
             table.replace(CONTEXT.table(rows))
     missing = [ne for ne in Census.load(work).first_bin if ne not in listed] if inventory else []
     if inventory and missing:
-        work.log.warning(
-            f"{len(missing)} NEs are not in {inventory.path}, and are scored without context: {some(missing)}."
-        )
+        lacking = inventory.path or "the sources' `context` columns"
+        work.log.warning(f"{len(missing)} NEs are not in {lacking}, and are scored without context: {some(missing)}.")
     return Outcome(len(rows) * changed, facts={"nes_in_inventory": len(listed), "nes_not_in_inventory": len(missing)})
 
 
-def _read_inventory(work: Work, inventory: Inventory) -> dict[str, Attributes]:
-    if not look_at(inventory.path):
-        raise work.misconfigured("context.path", f"there is no file {inventory.path}. Paths are relative to this file.")
+def _read_inventory(work: Work, inventory: Inventory, path: str, described: set[str]) -> dict[str, Attributes]:
+    if not look_at(path):
+        raise work.misconfigured("context.path", f"there is no file {path}. Paths are relative to this file.")
     try:
-        table = read_text_table(inventory.path, [*inventory.ne, *inventory.parents])
+        table = read_text_table(path, [*inventory.ne, *(name for name in inventory.parents if name not in described)])
         nes = join_nes(table, inventory.ne).to_pylist()
     except InputError as error:
-        raise InputError(f"{inventory.path}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
     # A site is often both part of the NE's name and its parent.
     kept = [name for name in table.column_names if name not in inventory.ne or name in inventory.parents]
     listed: dict[str, Attributes] = {}
     for ne, row in zip(nes, table.to_pylist(), strict=True):
         attributes = {name: row[name] for name in kept if row[name]}
         if listed.setdefault(ne, attributes) != attributes:
-            raise InputError(f"{inventory.path}: NE {ne!r} has two rows that differ. Keep one.")
+            raise InputError(f"{path}: NE {ne!r} has two rows that differ. Keep one.")
     return listed

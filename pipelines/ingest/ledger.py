@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.days import TIMESTAMP
+from pipelines.days import TIMESTAMP, seconds
 from pipelines.ingest.discovery import Found
 from pipelines.lake.tables import FILES, READINGS
 from pipelines.work import Work
@@ -72,6 +72,13 @@ class Ledger:
             for rank, layout_id in layouts
             if rank < max(layouts)[0]
         )
+
+    def reach(self, since_s: int, where: pc.Expression) -> list[dict[str, Any]]:
+        """Of files with stamps from then on: their source, their oldest and newest stamp, and if they are cut short."""
+        recent = pc.field("newest_at") >= pa.scalar(since_s * 1_000_000, TIMESTAMP)
+        rows = self._rows(["source", "oldest_at", "newest_at", "cut_short"], recent & where)
+        stamps = {f"{end}_s": seconds(rows[f"{end}_at"]) for end in ("oldest", "newest")}
+        return pa.table({"source": rows["source"], "cut_short": rows["cut_short"]} | stamps).to_pylist()
 
     def deliveries_since(self, since_s: int) -> pa.Table:
         """When the files that reach that far were modified and read, and their newest stamps."""

@@ -28,17 +28,28 @@ def _set_apart(name: str, original: str) -> str:
 class CounterNames:
     """A name keeps its column for good, whatever files come later."""
 
-    def __init__(self, columns: dict[str, str] | None = None) -> None:
+    def __init__(self, columns: dict[str, str] | None = None, sources: dict[str, list[str]] | None = None) -> None:
         self.columns = columns or {}
+        self.sources = sources or {}
+        """By column, the sources that have delivered it."""
 
     @classmethod
     def load(cls, work: Work) -> "CounterNames":
-        return cls({row["original"]: row["name"] for row in work.table(COUNTER_NAMES).records()})
+        rows = work.table(COUNTER_NAMES).records()
+        return cls({row["original"]: row["name"] for row in rows}, {row["name"]: row["sources"] for row in rows})
 
     def save(self, work: Work) -> None:
         table = work.table(COUNTER_NAMES)
-        if sum(file.rows for file in table.snapshot.files) != len(self.columns):
-            table.replace(COUNTER_NAMES.table([{"original": o, "name": name} for o, name in self.columns.items()]))
+        rows = [
+            {"original": o, "name": name, "sources": self.sources.get(name, [])} for o, name in self.columns.items()
+        ]
+        if table.records() != rows:
+            table.replace(COUNTER_NAMES.table(rows))
+
+    def delivered(self, columns: Iterable[str], source: str) -> None:
+        for column in columns:
+            if source not in self.sources.setdefault(column, []):
+                self.sources[column].append(source)
 
     def assign(self, originals: Sequence[str]) -> list[str]:
         """Columns for the counters of one file. Spellings from different files share a column; from one, never."""

@@ -14,6 +14,7 @@ from pipelines.config.source import Source
 from pipelines.days import to_datetime
 from pipelines.engine import run_on_threads
 from pipelines.errors import InputError
+from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import Found, find_files, look_at
 from pipelines.ingest.ledger import BATCH_MARK, Ledger, read_id
 from pipelines.ingest.names import CounterNames
@@ -23,6 +24,7 @@ from pipelines.ingest.staging import Part, Staging
 from pipelines.lake.tables import READINGS, REAL
 from pipelines.work import Outcome, Work
 
+FILES_CHECK = "files_are_read"
 # How much work a killed run can lose.
 _COMMIT_EVERY_S = 60
 _FILES_AT_ONCE = 2000
@@ -41,6 +43,7 @@ class _Ingestion:
         self.work = work
         self.ledger = Ledger(work)
         self.names = CounterNames.load(work)
+        self.descriptions = Descriptions(work)
         self.table = work.table(READINGS)
         self.staging = Staging(self.table.snapshot)
         self.entries: list[dict[str, Any]] = []
@@ -64,7 +67,7 @@ class _Ingestion:
             raise work.misconfigured("source.path", f"no file matches {paths}. Paths are relative to this file.")
         for problem in self.problems[:50]:
             work.log.error(problem)
-        return Outcome(self.rows, facts={"files_read": self.files_read}, problems=self.problems)
+        return Outcome(self.rows, facts={"files_read": self.files_read}, checks={FILES_CHECK: self.problems})
 
     def _read_source(self, source: Source, found: list[Found]) -> None:
         layout_id = source.layout_id(self.work.domain.timezone, self.work.domain.period_s)
@@ -93,22 +96,26 @@ class _Ingestion:
 
     def _read_file(self, file: Found, source: Source, read: str) -> dict[str, Any]:
         """The file's entry for the ledger. A file gives all its sound rows or, if it is refused, none."""
-        own, names = Staging(self.table.snapshot), CounterNames(dict(self.names.columns))
+        own, names = Staging(self.table.snapshot), CounterNames(dict(self.names.columns), self.names.sources)
         domain = self.work.domain
         rows = refused_rows = 0
-        newest_s, problem = None, ""
+        edges_s: list[int] = []
+        problem, cut_short = "", False
+        described: dict[str, dict[str, str]] = {}
         try:
             for whole in read_export(file.uri, source.layout(domain.timezone, domain.period_s)):
                 chunk = self._without_impossible_stamps(whole)
                 refused_rows += chunk.refused_rows
-                problem = problem or chunk.problem
+                problem, cut_short = problem or chunk.problem, cut_short or chunk.cut_short
+                for ne, attributes in chunk.context.items():
+                    described.setdefault(ne, {}).update(attributes)
                 if len(chunk.time_s):
                     columns = tuple(names.assign(chunk.counters))
                     own.add(
                         Part(chunk.nes, chunk.time_s, columns, chunk.values, read, rows, file.modified_us, source.label)
                     )
                     rows += len(chunk.time_s)
-                    newest_s = max(newest_s or 0, int(chunk.time_s.max()))
+                    edges_s += [int(chunk.time_s.min()), int(chunk.time_s.max())]
             if refused_rows and not rows:
                 raise InputError(problem)
         except InputError as error:
@@ -121,13 +128,15 @@ class _Ingestion:
             return {"status": "refused", "problem": problem}
         if refused_rows:
             self.problems.append(f"Refused {refused_rows} of the rows in {file.uri}. The first: {problem}")
+        names.delivered(own.columns, source.label)
         self.staging.take_over(own)
+        self.descriptions.add(described, file.modified_us)
         self.names = names
         self.rows += rows
         self.files_read += 1
-        newest_at = newest_s and to_datetime(newest_s)
-        counts = {"rows": rows, "refused_rows": refused_rows}
-        return {"status": "read", "problem": problem or None, "newest_at": newest_at} | counts
+        reach = {"oldest_at": to_datetime(min(edges_s)), "newest_at": to_datetime(max(edges_s))} if rows else {}
+        counts = {"rows": rows, "refused_rows": refused_rows, "cut_short": cut_short}
+        return {"status": "read", "problem": problem or None} | counts | reach
 
     def _without_impossible_stamps(self, chunk: Chunk) -> Chunk:
         """One stamp in the future would make every NE silent until then."""
@@ -152,6 +161,7 @@ class _Ingestion:
         if self.entries:
             self.staging.spill()
             self.names.save(self.work)
+            self.descriptions.save()
             self.table.widen(pa.field(name, REAL) for name in self.staging.columns)
             batch = self.ledger.add_batch(self.entries)
             self.table.commit(self.staging.files, mark=(BATCH_MARK, batch))

@@ -47,6 +47,7 @@ class Staging:
         self._parts.append(part)
         self._rows += len(part.time_s)
         self._held_columns |= dict.fromkeys(part.columns)
+        self.columns |= self._held_columns
         if self._rows * (len(self._held_columns) + 8) > BUFFER_VALUES:
             self.spill()
 
@@ -61,7 +62,6 @@ class Staging:
         self._parts, self._rows, self._held_columns = [], 0, {}
         if not parts:
             return
-        self.columns |= dict.fromkeys(columns)
         rows = _joined(parts, columns)
         time_s = np.concatenate([part.time_s for part in parts])
         day = time_s // DAY_S

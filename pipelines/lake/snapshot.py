@@ -135,8 +135,10 @@ class Snapshot:
 
     def built_from(self) -> Any:
         """What a table that is rewritten whole recorded of its inputs, or None."""
-        if not self.files:
-            return None
+        return self.footer(self.files[0])[1] if self.files else None
+
+    def footer(self, file: DataFile) -> tuple[pa.Schema, Any]:
+        """The file's own schema, and its `built_from`."""
         system, root = storage.resolve(self.uri)
-        footer = pq.read_schema(f"{root}/{self.files[0].path}", filesystem=system).metadata or {}
-        return json.loads(footer.get(_BUILT_FROM, "null"))
+        schema = pq.read_schema(f"{root}/{file.path}", filesystem=system)
+        return schema, json.loads((schema.metadata or {}).get(_BUILT_FROM, "null"))

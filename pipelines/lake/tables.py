@@ -62,6 +62,8 @@ FILES = TableSpec(
         Column("rows", INT, "Readings taken from it."),
         Column("refused_rows", INT, "Rows left out."),
         Column("problem", TEXT, "Why it, or some of its rows, were refused."),
+        Column("cut_short", FLAG, "It ends in the middle of a row."),
+        Column("oldest_at", TIMESTAMP, "Its oldest stamp."),
         Column("newest_at", TIMESTAMP, "Its newest stamp."),
         Column("read_at", TIMESTAMP, "When it was read."),
         Column("batch", INT, "The commit of `readings` that holds its rows."),
@@ -72,7 +74,23 @@ COUNTER_NAMES = TableSpec(
     "counter_names",
     "A counter's name in the files, and its column.",
     ("original",),
-    (Column("original", TEXT, "As the files spell it."), Column("name", TEXT, "The plain identifier.")),
+    (
+        Column("original", TEXT, "As the files spell it."),
+        Column("name", TEXT, "The plain identifier."),
+        Column("sources", pa.list_(TEXT), "The sources that have delivered that column."),
+    ),
+)
+
+DESCRIPTIONS = TableSpec(
+    "descriptions",
+    "What the exports say of an NE in one of a source's `context` columns.",
+    ("ne", "attribute"),
+    (
+        NE,
+        Column("attribute", TEXT, "The column."),
+        Column("value", TEXT, "Its value in the file that was modified last."),
+        Column("modified_us", INT, "When that file was modified, in microseconds from 1970."),
+    ),
 )
 
 READINGS = TableSpec(
@@ -124,6 +142,52 @@ COUNTERS = TableSpec(
     BIN,
     by_day=True,
     more_columns="A float64 for each counter and KPI; null is no value.",
+)
+
+CHECKS = TableSpec(
+    "checks",
+    "A check's result on a day of `counters`.",
+    ("day", "check"),
+    (
+        Column("day", DATE, "The UTC day."),
+        Column("check", TEXT, "`schema`, `keys`, `ranges`, `null_share`, `coverage`, `freshness` or `configured`."),
+        Column("passed", FLAG, "False flags the day. Only `schema` and `keys` keep it from being committed."),
+        Column("findings", pa.list_(TEXT), "What failed."),
+        Column("stamp", TEXT, "A digest of the data and the expectations that were checked."),
+    ),
+)
+
+PROFILE = TableSpec(
+    "profile",
+    "How a source's NEs filled the counters behind the watched KPIs in one bin.",
+    ("source", "time"),
+    (
+        SOURCE._replace(meaning="The source that first reported these NEs."),
+        *BIN[1:],
+        Column("ne_count", INT, "NEs that reported."),
+        Column("counters", pa.list_(TEXT), "The counters."),
+        Column("values", pa.list_(INT), "For each, how many NEs gave a value."),
+        Column("positives", pa.list_(INT), "How many gave a positive one."),
+        Column("log_mean", pa.list_(REAL), "The mean logarithm of those."),
+        Column("log_sd", pa.list_(REAL), "Its standard deviation."),
+    ),
+    by_day=True,
+)
+
+FEED_FAULTS = TableSpec(
+    "feed_faults",
+    "A spell in which a source delivered broken data. Training and scoring leave it out; `counters` keeps it.",
+    ("kind", "source", "counter", "started_at"),
+    (
+        Column("kind", TEXT, "`feed_truncated`, `feed_unit` or `feed_null`."),
+        SOURCE,
+        Column("started_at", TIMESTAMP, "The start of its first bin."),
+        Column("cleared_at", TIMESTAMP, "The end of its last bin; null while it lasts."),
+        Column("ne_count", INT, "NEs affected."),
+        Column("nes", pa.list_(TEXT), "The NEs that a truncated file lacks; otherwise empty, for all the source's."),
+        Column("counter", TEXT, "The counter that changed its unit or turned null."),
+        Column("factor", REAL, "By which its unit changed."),
+    ),
 )
 
 FEATURE_LIBRARY = TableSpec(
@@ -239,7 +303,7 @@ INCIDENTS = TableSpec(
     ("incident_id",),
     (
         Column("incident_id", TEXT, "Stays when the incident grows."),
-        Column("kind", TEXT, "`ne`, `parent`, `fleet`, or `feed_stopped`."),
+        Column("kind", TEXT, "`ne`, `parent`, `fleet`; `feed_stopped`, `feed_truncated`, `feed_unit`, `feed_null`."),
         Column("parent", TEXT, "The narrowest parent that its NEs share."),
         Column("ne_count", INT, "NEs involved."),
         *EPISODE,
@@ -251,11 +315,15 @@ INCIDENTS = TableSpec(
 TABLES = (
     FILES,
     COUNTER_NAMES,
+    DESCRIPTIONS,
     READINGS,
     ELEMENTS,
     FEED,
     CONTEXT,
     COUNTERS,
+    CHECKS,
+    PROFILE,
+    FEED_FAULTS,
     FEATURE_LIBRARY,
     FEATURES,
     WINDOWS,

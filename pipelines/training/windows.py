@@ -1,6 +1,5 @@
 """The `windows` table: a bounded sample of NE-days from across the fleet, each with its context."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,11 +10,14 @@ import pyarrow.compute as pc
 
 from ml.grid import Grid
 from ml.series import Series
+from pipelines.config.schema import MOST_WATCHED
 from pipelines.days import describe, to_date
-from pipelines.dense import Mask, read_dense, within
+from pipelines.dense import Mask, read_dense, row_lists, within
+from pipelines.feed.exclusions import Exclusions
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Context
-from pipelines.ingest.counters import fresh_counters, watched
+from pipelines.ingest.counters import fresh_counters
+from pipelines.ingest.meaning import watched
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import WINDOWS
 from pipelines.series import Lookback
@@ -47,6 +49,8 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
         if model_versions(work) and not retrain:
             return Outcome()
         grid, census, context, kpis = work.grid, Census.load(work), Context.load(work), watched(work)
+        if work.domain.watch is None and len(kpis) == MOST_WATCHED:
+            work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
         split = split_days(work, census)
         lookback = Lookback(grid, work.domain.model.lead_bins(grid), split.days.stop)
         held = lookback.days_for(split.days)
@@ -68,7 +72,9 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
         }
         work.log.info(f"windows: sampling {picked.sum():,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
         shards = work.shards(list(picks), len(grid.bins(held)) * len(kpis))
-        files = work.run([partial(_write_shard, plan, {ne: picks[ne] for ne in shard}) for shard in shards])
+        excluded = Exclusions.fresh(work, census)
+        tasks = [partial(_write_shard, plan, excluded.of(s, grid.bins(held)), {n: picks[n] for n in s}) for s in shards]
+        files = work.run(tasks)
         table.commit(files, table.snapshot.files)
         return Outcome(sum(file.rows for file in files), facts={"nes": len(picks), "kpis": len(kpis)})
 
@@ -94,9 +100,10 @@ def _pick(available: Mask, count: int, rng: np.random.Generator) -> Mask:
     return picked.reshape(available.shape) & available
 
 
-def _write_shard(plan: _Plan, picks: dict[str, dict[int, dict[str, str]]]) -> DataFile:
+def _write_shard(plan: _Plan, excluded: Exclusions, picks: dict[str, dict[int, dict[str, str]]]) -> DataFile:
     grid, nes, held = plan.lookback.grid, list(picks), plan.lookback.days_for(plan.split.days)
     values, _ = read_dense(plan.counters, grid, nes, grid.bins(held), plan.kpis)
+    excluded.hide(values, nes, grid.bins(held), plan.kpis)
     parts = []
     for day in sorted({day for days in picks.values() for day in days}):
         rows = [row for row, ne in enumerate(nes) if day in picks[ne]]
@@ -107,15 +114,10 @@ def _write_shard(plan: _Plan, picks: dict[str, dict[int, dict[str, str]]]) -> Da
             "day": [to_date(day)] * len(rows),
             "split": ["validation" if day in plan.split.validation else "train"] * len(rows),
             "context": [list(attributes.items()) for attributes in context],
-            "values": _row_lists(series.values),
-            "normal": _row_lists(series.normal),
-            "spread": _row_lists(series.spread),
+            "values": row_lists(series.values),
+            "normal": row_lists(series.normal),
+            "spread": row_lists(series.spread),
         }
         reported = np.isfinite(series.values[:, series.lead :]).any(axis=(1, 2))
         parts.append(pa.table(columns, schema=WINDOWS.schema).filter(reported))
     return plan.target.write(pa.concat_tables(parts), built_from=plan.description())
-
-
-def _row_lists(array: Sequence[Any] | np.ndarray) -> pa.Array:
-    flat = np.ravel(array)
-    return pa.ListArray.from_arrays(np.arange(len(array) + 1, dtype=np.int32) * (len(flat) // len(array)), flat)

@@ -83,7 +83,7 @@ def test_a_refused_file_leaves_the_others_and_is_read_once_mended(tmp_path):
     folder.write("good.csv", HEADER + "2025-03-02T00:00:00,a,1,2\n")
     folder.write("bad.csv", "when,ne,RRC.Succ,RRC.Att\n2025-03-02T01:00:00,a,3,4\n")
     for _ in range(2):
-        (problem,) = folder.run(through="counters")["readings"].problems
+        (problem,) = folder.run(through="counters")["readings"].checks["files_are_read"]
         assert "bad.csv" in problem
         assert "'time'" in problem
     assert sorted(folder.table("files").status) == ["read", "refused"]
@@ -94,7 +94,7 @@ def test_a_refused_file_leaves_the_others_and_is_read_once_mended(tmp_path):
 def test_a_stamp_in_the_future_is_refused_alone(tmp_path):
     folder = Folder(tmp_path)
     folder.write("a.csv", HEADER + "2025-03-02T00:00:00,a,1,2\n2125-03-02T00:00:00,a,3,4\n")
-    (problem,) = folder.run(through="counters")["readings"].problems
+    (problem,) = folder.run(through="counters")["readings"].checks["files_are_read"]
     assert "in the future" in problem
     assert counters(folder) == [["a", "02 00", 1, 2]]
 
@@ -153,3 +153,19 @@ def test_counters_never_share_a_column():
     assert len(set(columns)) == 4
     assert columns[1] == "drops"
     assert CounterNames().assign(originals[::-1]) == columns[::-1]
+
+
+def test_a_rolling_export_under_one_name_loses_no_earlier_reading(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write("latest.csv", HEADER + "2025-03-02T00:00:00,a,1,2\n2025-03-02T01:00:00,a,3,4\n", 1_750_000_000)
+    counters(folder)
+    folder.write("latest.csv", HEADER + "2025-03-02T01:00:00,a,3,5\n2025-03-02T02:00:00,a,6,7\n", 1_750_000_001)
+    assert counters(folder) == [["a", "02 00", 1, 2], ["a", "02 01", 3, 5], ["a", "02 02", 6, 7]]
+
+
+def test_counters_may_appear_and_vanish(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write("a.csv", "time,ne,old\n2025-03-02T00:00:00,a,1\n")
+    counters(folder)
+    folder.write("b.csv", "time,ne,new\n2025-03-03T00:00:00,a,2\n")
+    assert counters(folder) == [["a", "02 00", 1, None], ["a", "03 00", None, 2]]

@@ -1,0 +1,1 @@
+"""Tells a broken feed from a broken network, so that it gives one incident and reaches no model."""

@@ -1,0 +1,75 @@
+"""The `profile` table: a few sums over each source's NEs, for each bin and counter."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ml.feed import Profile, fleet_sums
+from ml.grid import Grid, Ints
+from pipelines.days import seconds, timestamps
+from pipelines.dense import Floats, positions, read_dense, row_lists, within
+from pipelines.engine import run_on_threads
+from pipelines.ingest.census import Census
+from pipelines.ingest.meaning import resolve_meaning, watched
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.spans import Span, digest
+from pipelines.lake.tables import COUNTERS, PROFILE
+from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.work import Work
+
+_STATISTICS = ("values", "positives", "log_mean", "log_sd")
+
+
+def fresh_profile(work: Work, census: Census) -> Snapshot:
+    """Of the days that `counters` holds."""
+    grid, counters = work.grid, work.table(COUNTERS).snapshot
+    columns = resolve_meaning(work).behind(watched(work))
+    rules = digest(columns)
+
+    def stamp(day: int, until_s: int) -> int:
+        return digest(rules, counters.between(int(grid.start_s(day * grid.per_day)), until_s).stamp())
+
+    def of_span(stretch: Stretch, span: Span) -> DataFile:
+        bins, parts = stretch.bins_of(span), []
+        due = census.nes_before(bins.stop)
+        for source in census.delivered:
+            nes = [ne for ne in due if census.first_source[ne] == source]
+            task = partial(_sums, within(counters, grid, bins), grid, bins, columns)
+            if shards := run_on_threads([partial(task, s) for s in work.shards(nes, 2 * len(bins) * len(columns))]):
+                ne_count, sums = (np.sum(each, axis=0) for each in zip(*shards, strict=True))
+                parts.append(_rows(source, grid.start_s(bins), columns, ne_count, sums))
+        return stretch.target.write(pa.concat_tables(parts) if parts else pa.table({"time": timestamps([])}), span)
+
+    days = range(min(counters.by_day, default=0), max(counters.by_day, default=-1) + 1)
+    recipe = Recipe((), stamp, lambda stretch: [of_span(stretch, span) for span in stretch.spans])
+    refresh(work, work.table(PROFILE), days, census.due, recipe)
+    return work.table(PROFILE).snapshot
+
+
+def read_profile(profile: Snapshot, grid: Grid, source: str, bins: range) -> tuple[list[str], Profile]:
+    rows = within(profile, grid, bins).read(where=pc.field("source") == source).sort_by("time")
+    listed = pc.list_flatten(rows["counters"])
+    counters = listed.unique()
+    cells = pc.list_parent_indices(rows["counters"]).to_numpy(), positions(listed, counters)
+    arrays = np.zeros((len(_STATISTICS), len(rows), len(counters)))
+    for array, name in zip(arrays, _STATISTICS, strict=True):
+        array[cells] = pc.list_flatten(rows[name]).to_numpy()
+    return counters.to_pylist(), Profile(grid.bin_at(seconds(rows["time"])), rows["ne_count"].to_numpy(), *arrays)
+
+
+def _sums(counters: Snapshot, grid: Grid, bins: range, columns: list[str], nes: Sequence[str]) -> tuple[Ints, Floats]:
+    values, reported = read_dense(counters, grid, nes, bins, columns)
+    return reported.sum(axis=0), fleet_sums(values)
+
+
+def _rows(source: str, time_s: Ints, columns: list[str], ne_count: Ints, sums: Floats) -> pa.Table:
+    values, positives, logs, squares = sums
+    mean = logs / np.maximum(positives, 1)
+    sd = np.sqrt(np.maximum(squares / np.maximum(positives, 1) - mean**2, 0))
+    arrays = (values.astype(np.int64), positives.astype(np.int64), mean, sd)
+    keys = {"source": [source] * len(time_s), "time": timestamps(time_s), "ne_count": ne_count}
+    lists = {name: row_lists(array) for name, array in zip(_STATISTICS, arrays, strict=True)}
+    return pa.table(keys | {"counters": [columns] * len(time_s)} | lists).filter(ne_count > 0)
