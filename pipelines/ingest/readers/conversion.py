@@ -13,12 +13,12 @@ from ml.grid import DAY_S, Ints
 from pipelines.config.layout import Layout
 from pipelines.errors import InputError
 from pipelines.ingest.readers.chunk import Chunk
-from pipelines.ingest.readers.ids import clean_ids
+from pipelines.ingest.readers.ids import attributes, clean_ids
 from pipelines.ingest.readers.long import widen
 from pipelines.ingest.readers.numbers import read_numbers
 from pipelines.ingest.readers.refusals import Refusals
 from pipelines.ingest.readers.stamps import Stamps, read_hours, read_stamps
-from pipelines.ingest.readers.table import Floats, Mask, Rows, Table, distinct, is_unnamed, mask, match_columns
+from pipelines.ingest.readers.table import Floats, Rows, Table, distinct, is_unnamed, mask, match_columns
 from pipelines.ingest.readers.zones import LocalTime
 
 
@@ -132,8 +132,8 @@ class _Conversion:
         found: dict[str, dict[str, str]] = {}
         for declared, column in zip(self.context, cells.columns, strict=True):
             codes, values = distinct(column)
-            values = clean_ids(values, strict=False)
-            filled: Mask = mask(pc.not_equal(values, ""))[codes]
+            values = attributes(clean_ids(values, strict=False))
+            filled = mask(values.is_valid())[codes]
             last = np.full(len(names), -1)
             last[ne_codes[filled]] = codes[filled]
             known = last >= 0

@@ -27,6 +27,8 @@ BLOCK_CHARS = 8 << 20
 
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
+# In a fixed order and with one code page: a guess by language would spell an NE differently from file to file.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 def open_delimited(member: Member, layout: Layout, find_header: HeaderFinder) -> Table | None:
@@ -55,13 +57,10 @@ def _encoding(member: Member) -> str:
     if len(head) == _HEAD_BYTES and (end := head.rfind(b"\n")) > 0:
         # Whole characters only, in UTF-16 too.
         head = head[: end + end % 2]
-    # One code page only: a guess among several would spell an NE differently from file to file.
-    best = charset_normalizer.from_bytes(
-        head, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=100, preemptive_behaviour=False
-    ).best()
-    if best is None:
+    fitting = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if not fitting:
         raise UnicodeError
-    return best.encoding
+    return min((match.encoding for match in fitting), key=_ENCODINGS.index)
 
 
 def _open(member: Member, encoding: str) -> TextIO:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipelines.ingest.readers.numbers import filled_cells
 from pipelines.ingest.readers.table import CellError, as_text, mask, tidy
 
 # Not `12E3`, which is as likely to be hexadecimal.
@@ -27,6 +28,11 @@ def clean_ids(column: pa.Array | pa.ChunkedArray, *, strict: bool = True) -> pa.
             raise CellError(index, "is an id that a spreadsheet has rounded. Export it again, with ids as text.")
         cleaned.append(_clean(tidy(cell)))
     return pc.replace_with_mask(text, odd, pa.array(cleaned, pa.string()))
+
+
+def attributes(text: pa.Array) -> pa.Array:
+    """Null for `N/A` and the like, which would otherwise be a parent of all that have none. `NA` may be a region."""
+    return pc.if_else(pc.equal(text, "NA"), text, filled_cells(text))
 
 
 def _clean(cell: str) -> str:

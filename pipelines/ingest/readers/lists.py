@@ -1,6 +1,7 @@
 """Reads the small tables that people keep by hand, such as inventories and labels. They have no layout."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,23 @@ import pyarrow.compute as pc
 
 from pipelines.config.layout import Layout
 from pipelines.errors import InputError
-from pipelines.ingest.readers.ids import clean_ids
+from pipelines.ingest.readers.ids import attributes, clean_ids
 from pipelines.ingest.readers.opening import data_members, placed, tables_with
-from pipelines.ingest.readers.table import CellError, Rows, Table, is_footer, is_unnamed, loose, match_columns, shown
+from pipelines.ingest.readers.refusals import misfit
+from pipelines.ingest.readers.table import (
+    CellError,
+    Rows,
+    Table,
+    as_text,
+    is_footer,
+    is_remark,
+    is_unnamed,
+    loose,
+    match_columns,
+    shown,
+)
 
-MAX_LIST_CELLS = 20_000_000
+MAX_LIST_CELLS = 10_000_000
 
 
 class Listing(NamedTuple):
@@ -22,54 +35,54 @@ class Listing(NamedTuple):
     line: Callable[[int], int]
 
 
+class _Record(NamedTuple):
+    fields: list[str]
+    line: Callable[[], int]
+
+
 def read_listing(uri: str, required: Sequence[str], optional: Sequence[str] = ()) -> Listing:
     """The file's first table with the required columns. These, and the optional ones, are named as they are given."""
     with placed(""):
         table = next(tables_with(next(data_members(uri)), Layout(), required))
-        given = {own: name for name, own in match_columns([*optional, *required], table.names).items()}
-        records: list[Sequence[str]] = []
-        origins: list[tuple[Callable[[int], int], int]] = []
-        key = table.names.index(next(own for own, name in given.items() if name == required[0]))
-        for rows in table.batches(()):
-            for fields, origin in _records(table, rows):
-                if any(fields) and not is_footer(fields) and loose(fields[key]) != loose(table.names[key]):
-                    records.append(fields)
-                    origins.append(origin)
-            if len(records) * len(table.names) > MAX_LIST_CELLS:
-                raise InputError(f"it has more than {MAX_LIST_CELLS:,} cells. Keep only the columns that are needed.")
-
-        def line(row: int) -> int:
-            return origins[row][0](origins[row][1])
-
+        spelled = match_columns([*optional, *required], table.names)
+        given = {own: name for name, own in spelled.items()}
+        records = _entries(table, table.names.index(spelled[required[0]]))
         columns = {}
         for index, own in enumerate(table.names):
-            cells = pa.array([fields[index] for fields in records], pa.string())
+            cells = pa.array([record.fields[index] for record in records], pa.string())
             try:
                 cells = clean_ids(cells, strict=given.get(own) in required)
             except CellError as error:
-                value = shown(cells[error.index].as_py())
-                raise InputError(f"line {line(error.index)}, column {own!r}: {value} {error}") from None
+                fields, line = records[error.index]
+                raise InputError(f"line {line()}, column {own!r}: {shown(fields[index])} {error}") from None
             if own in given or not is_unnamed(own):
-                columns[given.get(own, own)] = pc.if_else(pc.equal(cells, ""), None, cells)
-        return Listing(pa.table(columns), line)
+                columns[given.get(own, own)] = attributes(cells)
+        return Listing(pa.table(columns), lambda row: records[row].line())
 
 
-def _records(table: Table, rows: Rows) -> list[tuple[Sequence[str], tuple[Callable[[int], int], int]]]:
-    width = len(table.names)
-    whole = zip(*(column.cast(pa.string()).to_pylist() for column in rows.cells.columns), strict=True)
-    records: list[tuple[Sequence[str], tuple[Callable[[int], int], int]]] = [
-        ([(cell or "").strip() for cell in fields], (rows.line, row)) for row, fields in enumerate(whole)
-    ]
+def _entries(table: Table, key: int) -> list[_Record]:
+    """Without blank rows, footers, repeated headers, and units below the header."""
+    records: list[_Record] = []
+    for rows in table.batches(()):
+        for record in _records(rows, len(table.names)):
+            fields = record.fields
+            is_units = not records and not fields[key] and is_remark(fields)
+            if any(fields) and not (is_units or is_footer(fields) or loose(fields[key]) == loose(table.names[key])):
+                records.append(record)
+        if len(records) * len(table.names) > MAX_LIST_CELLS:
+            raise InputError(f"it has more than {MAX_LIST_CELLS:,} cells. Keep only the columns that are needed.")
+    return records
+
+
+def _records(rows: Rows, width: int) -> Iterator[_Record]:
+    for row, whole in enumerate(zip(*(as_text(column).to_pylist() for column in rows.cells.columns), strict=True)):
+        yield _Record(list(whole), partial(rows.line, row))
     for row, ragged in enumerate(rows.ragged):
         fields = [cell.strip() for cell in ragged]
         if any(fields[width:]):
-            raise InputError(
-                f"line {rows.ragged_line(row)}: it has {len(fields)} fields, and the header {width}. "
-                "Correct it; text with a separator in it needs quotes."
-            )
+            raise InputError(f"line {rows.ragged_line(row)}: {misfit(len(fields), width)}")
         # People leave out the empty fields at the end of a line.
-        records.append(((fields + [""] * width)[:width], (rows.ragged_line, row)))
-    return records
+        yield _Record((fields + [""] * width)[:width], partial(rows.ragged_line, row))
 
 
 def read_text_table(uri: str, required: Sequence[str]) -> pa.Table:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ml.grid import Ints
 from pipelines.errors import InputError
+from pipelines.ingest.readers.ids import clean_ids
 from pipelines.ingest.readers.table import CellError, Mask, Rows, column_names, is_remark, is_unnamed, loose, shown
 
 
@@ -16,6 +17,7 @@ class Refusals:
         """A row that holds all the names in `keys` is a header."""
         self.rows, self.names = rows, rows.cells.column_names
         self.keys = {loose(name) for name in keys if not is_unnamed(name)}
+        self._key_positions = [self.names.index(name) for name in keys]
         self.kept = np.ones(len(rows.cells), np.bool_)
         self.problem = ""
         self._refused = np.zeros(len(rows.cells), np.bool_)
@@ -24,8 +26,7 @@ class Refusals:
             if rows.cut_short and index == len(rows.ragged) - 1:
                 self._refuse_ragged(index, "the file ends in the middle of this row. Copy or export it again.")
             elif not self._is_no_reading(fields, rows.ragged_line, index):
-                counts = f"it has {len(fields)} fields, and the header {len(self.names)}"
-                self._refuse_ragged(index, f"{counts}. Correct it; text with a separator in it needs quotes.")
+                self._refuse_ragged(index, misfit(len(fields), len(self.names)))
 
     @property
     def count(self) -> int:
@@ -39,7 +40,9 @@ class Refusals:
         self.kept &= sound
         cells = zip(*(column.to_pylist() for column in self._as_text(lost)), strict=True)
         for row, fields in zip(lost.tolist(), cells, strict=True):
-            if not self._is_no_reading(fields, self.rows.line, row):
+            # Units such as 0.1% above the readings, or totals without a label below them.
+            at_edge = min(row, len(self.kept) - 1 - row) < 2 and not any(fields[at] for at in self._key_positions)
+            if not at_edge and not self._is_no_reading(fields, self.rows.line, row):
                 self._refused[row] = True
                 self.problem = self.problem or self._describe(row, columns, reason)
 
@@ -55,7 +58,7 @@ class Refusals:
         except CellError as error:
             raise InputError(self._describe(row_of(error.index), [column], str(error))) from None
 
-    def _as_text(self, rows: Ints) -> list[Any]:
+    def _as_text(self, rows: Ints) -> list[pa.ChunkedArray]:
         return [column.cast("string") for column in self.rows.cells.take(rows).columns]
 
     def _describe(self, row: int, columns: Sequence[str], reason: str) -> str:
@@ -71,10 +74,15 @@ class Refusals:
             return True
         if len(self.keys) < 2 or not self.keys <= {loose(field) for field in fields if field}:
             return is_remark(fields)
-        header = column_names([field or "" for field in fields])
+        # Counters that are named by number have been read as floats.
+        header = column_names(clean_ids(pa.array(fields, pa.string()), strict=False).to_pylist())
         if _named(header) != _named(self.names):
             raise InputError(f"line {line(index)}: a second table starts, with other columns. Save it on its own.")
         return True
+
+
+def misfit(fields: int, columns: int) -> str:
+    return f"it has {fields} fields, and the header {columns}. Correct it; text with a separator in it needs quotes."
 
 
 def _named(names: Sequence[str]) -> dict[int, str]:

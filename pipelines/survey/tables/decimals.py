@@ -38,7 +38,7 @@ class Marks:
                     self.examples[kind].setdefault(name, marked[int(flags.argmax())].as_py())
 
     def decide(self, others: Collection[str], otherwise: str | None) -> str:
-        """`others` are the columns that are not counters; `otherwise` is the mark to take if the numbers leave it open."""
+        """`others` are no counters. `otherwise` is the mark to take if the numbers leave it open."""
         point, comma, either = (
             next((f"{shown(cell)} in {name!r}" for name, cell in self.examples[kind].items() if name not in others), "")
             for kind in (".", ",", "either")

@@ -1,6 +1,7 @@
 """Finds the fewest columns that tell a period's rows apart."""
 
 from collections.abc import Sequence
+from functools import cache, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +25,8 @@ def find_identity(columns: Sequence[Column], periods: Ints, given: Sequence[Colu
     id brings whole series. A counter also tells rows apart, but makes a series of nearly each.
     """
     rows = _some_periods(periods)
-    periods, values = distinct(pa.array(periods[rows]))
+    periods = distinct(pa.array(periods[rows]))[0]
     widest = np.bincount(periods).max()
-    cost = 1.01 if len(values) > 3 else 0.3
     sampled = {column: column.take(rows) for column in columns if _may_name(column) and column not in given}
     candidates = [c for c in sampled if not _is_doubtful(c) or len(sampled[c].values) <= 2 * widest]
     candidates = sorted(candidates, key=_readability)[:_MOST_CANDIDATES]
@@ -34,26 +34,38 @@ def find_identity(columns: Sequence[Column], periods: Ints, given: Sequence[Colu
     for column in given:
         start = combine(start, column.codes[rows])[0]
 
-    def judged(chosen: tuple[Column, ...], before: Ints) -> tuple[float, tuple[Column, ...], Ints]:
-        series, count = combine(before, sampled[chosen[-1]].codes)
-        doubts = sum(0.1 * _is_doubtful(column) + column.blank_share for column in chosen)
-        return combine(series, periods)[1] - cost * count - doubts * len(rows), chosen, series
+    @cache
+    def told_apart(chosen: frozenset[Column]) -> tuple[int, int]:
+        """Rows and series."""
+        series = reduce(lambda codes, column: combine(codes, sampled[column].codes)[0], chosen, start)
+        return combine(series, periods)[1], int(series.max()) + 1
 
-    beam: list[tuple[float, tuple[Column, ...], Ints]] = [(-np.inf, (), start)]
-    while True:
-        grown = {frozenset((*chosen, c)): ((*chosen, c), series) for _, chosen, series in beam for c in candidates}
-        options = [judged(chosen, series) for own, (chosen, series) in grown.items() if len(own) == len(chosen)]
-        options.sort(key=lambda option: (-round(option[0], 3), sorted(map(_readability, option[1]))))
-        if not options or options[0][0] <= beam[0][0] + 1e-3:
+    def score(chosen: frozenset[Column]) -> float:
+        apart, series = told_apart(chosen)
+        points = apart - series * (1.01 if periods.max() > 2 else 0.3)
+        sure_apart, sure_series = told_apart(frozenset(c for c in chosen if not _is_doubtful(c)))
+        if sure_series > 1:
+            # A counter that differs in a corrected day brings only parts of series.
+            points -= 0.55 * (series - sure_series) * sure_apart / sure_series
+        for column in chosen:
+            points -= len(rows) * (0.05 * _is_doubtful(column) + column.blank_share)
+            # So that one mistyped site does not make the region the better name.
+            points -= min(2.5, 0.02 * len(rows)) * (not column.named(f"{ID_NAME}|{_SITE_NAME}"))
+        return round(points, 3)
+
+    beam: list[frozenset[Column]] = [frozenset()]
+    while grown := {own | {column} for own in beam for column in candidates if column not in own}:
+        options = sorted(grown, key=lambda own: (-score(own), sorted(map(_readability, own))))
+        if beam[0] and score(options[0]) <= score(beam[0]):
             break
         beam = options[:_BEAM]
-    chosen = list(beam[0][1])
+    chosen = list(beam[0])
     if len(chosen) == 1 and _is_doubtful(chosen[0]) and len(sampled[chosen[0]].values) == 1:
         return []
     # In the files of one site a cell's number is enough, but it will not be once a second site comes.
     if len(chosen) == 1 and chosen[0].matches(r"^\w{1,3}$").all():
         chosen += [c for c in candidates if len(c.values) == 1 and c.named(_SITE_NAME) and c not in chosen][:1]
-    return sorted(chosen, key=lambda column: column.position)
+    return sorted(chosen, key=lambda column: (column.named("cel|sector|port"), column.position))
 
 
 def is_row_number(column: Column) -> bool:
