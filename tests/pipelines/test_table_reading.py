@@ -1,7 +1,7 @@
 import gzip
 import io
 import zipfile
-from datetime import datetime, time
+from datetime import time
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,8 @@ from pipelines.errors import InputError
 from pipelines.ingest.readers import delimited
 from pipelines.ingest.readers.export import join_nes, read_export, read_text_table
 from pipelines.labels import read_labels
-from tests.vendors import workbook_bytes
+from tests.support import Folder
+from tests.vendors import clean, workbook_bytes
 
 HEADER = "time,ne,att,rate\n"
 FIRST, SECOND = "2025-03-13 00:00,007,1200,99.5\n", "2025-03-13 01:00,Tromsø,3,\n"
@@ -59,7 +60,7 @@ def zipped(files):
 
 SHEET = [
     HEADER.strip().split(","),
-    [datetime(2025, 3, 13), "007", 1200, 99.5],
+    [pd.Timestamp("2025-03-13"), "007", 1200, 99.5],
     ["2025-03-13 01:00", "Tromsø", 3, "NIL"],
 ]
 FORMS = {
@@ -274,3 +275,22 @@ def test_labels_take_their_date_order_from_the_file_or_ask(saved):
         read_labels(saved(text), "Europe/Oslo")
     label, _ = read_labels(saved(text + "b;13.03.2025;14.03.2025;\n"), "Europe/Oslo")
     assert (label.ne, label.start_s, label.end_s, label.kpis) == ("a", 1741094100, 1741097700, ("x", "y"))
+
+
+def test_a_counter_that_is_mostly_an_unknown_word_is_not_dropped_as_text(read):
+    (chunk,) = read("time,ne,att\n" + "".join(f"2025-03-13,a,{cell}\n" for cell in ["off"] * 5 + [1, 2]))
+    assert ([cell[3] for cell in cells([chunk])], chunk.refused_rows) == ([1, 2], 5)
+
+
+def test_a_long_file_gives_the_same_counters_as_a_wide_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARS", 500)
+    frame = clean(periods=6).drop(columns=["band", "region"])
+    source = {"path": "exports", "time": "time", "ne": ["site", "cell"]}
+    wide = Folder(tmp_path / "wide", source=source)
+    long = Folder(tmp_path / "long", source=source | {"counter": "variable", "value": "value"})
+    wide.write("a.csv", frame.to_csv(index=False))
+    long.write("a.csv", frame.melt(["time", "site", "cell"]).sample(frac=1, random_state=0).to_csv(index=False))
+    for folder in (wide, long):
+        folder.run(through="counters")
+    assert long.table("counters").rrc_att.sum() == frame.rrc_att.sum()
+    pd.testing.assert_frame_equal(long.table("counters"), wide.table("counters"), check_like=True)

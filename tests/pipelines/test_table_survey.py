@@ -165,3 +165,27 @@ def test_the_notebook_sample():
 def test_a_parquet_sample():
     (found,) = survey_tables([str(DATA / "lte/counters.parquet")], Hints())
     assert (found.layout, found.period_s) == ({"time": "time", "ne": "ne"}, 3600)
+
+
+def test_counters_that_look_like_times_or_ids_stay_counters(survey):
+    lookalikes = {
+        "Active time": 40_000 + PLAIN.rrc_att,
+        "Uptime ms": 1_700_000_000 + 7 * PLAIN.rrc_att,
+        "Failed HO inter eNB": 0,
+        "Users per cell": PLAIN.rrc_att % 5,
+    }
+    (found,) = survey(PLAIN.assign(**lookalikes).to_csv(index=False))
+    assert found.layout == {"time": "time", "ne": ["site", "cell"], "context": ["site"]}
+
+
+def test_many_ids_repeated_names_and_cells_that_sleep(survey):
+    frame = vendors.clean(sites=6)
+    frame = frame[(frame.cell == 1) | (frame.time.dt.hour > 6)]
+    header, *rows = vendors.zte_rows(frame)
+    extra = ["Remark"] * 3 + [f"Field {n}" for n in range(5)]
+    rows = [[*row[:12], "", "", "", *(row[8] + n for n in range(5)), *row[12:], *[row[12] % 7] * 40] for row in rows]
+    more = [f"Counter {n}" for n in range(40)]
+    (found,) = survey(vendors.workbook_bytes({"a": [[*header[:12], *extra, *header[12:], *more], *rows]}))
+    assert found.layout["ne"] == ["Managed Element", "Cell ID"]
+    (chunk,) = read_export(found.uris[0], Layout(**found.layout))
+    assert list(chunk.counters) == vendors.ZTE + more

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,10 +23,7 @@ class Numbers(NamedTuple):
     """NaN where there is none."""
     bad: Mask | None = None
     """Cells that hold something else; None if the column needed no cleaning."""
-
-    @property
-    def is_text(self) -> bool:
-        return self.bad is not None and int(self.bad.sum()) > int(np.isfinite(self.values).sum())
+    is_text: bool = False
 
 
 def read_numbers(column: pa.Array | pa.ChunkedArray, decimal: str) -> Numbers:
@@ -54,7 +50,16 @@ def read_numbers(column: pa.Array | pa.ChunkedArray, decimal: str) -> Numbers:
             f'Set the source\'s `decimal` to "{OTHER_MARK[decimal]}", or correct the file.',
         )
     bare = pc.replace_substring_regex(pc.if_else(fits, text, None), f"[{OTHER_MARK[decimal]} '%+]", "")
-    return Numbers(_floats(pc.replace_substring(bare, ",", ".")), filled & ~fits)
+    bad = filled & ~fits
+    is_text = mostly_words(
+        int(bad.sum()), len(text.filter(bad).unique()), int(fits.sum()), len(bare.drop_null().unique())
+    )
+    return Numbers(_floats(pc.replace_substring(bare, ",", ".")), bad, is_text)
+
+
+def mostly_words(words: int, distinct_words: int, numbers: int, distinct_numbers: int) -> bool:
+    """One word among varied numbers is some vendor's "no value", however often it comes."""
+    return bool(words > numbers and distinct_words >= distinct_numbers)
 
 
 def filled_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:

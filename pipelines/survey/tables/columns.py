@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ml.grid import Ints
 from pipelines.ingest.readers.ids import clean_ids
-from pipelines.ingest.readers.numbers import filled_cells, normalised, spelled_with
+from pipelines.ingest.readers.numbers import filled_cells, mostly_words, normalised, spelled_with
 from pipelines.ingest.readers.table import Mask, distinct, mask
 
 
@@ -34,9 +34,12 @@ class Column:
         return Column(self.name, self.position, codes, self.values.take(used))
 
     def named(self, pattern: str) -> bool:
-        """The pattern meets the name as lower-case words: `cellId` and `CELL_ID` are `cell id`."""
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name).lower().strip()
-        return bool(re.search(pattern, words))
+        return bool(re.search(pattern, self.words))
+
+    @cached_property
+    def words(self) -> str:
+        """Its name: `cellId` and `CELL_ID` are `cell id`."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", self.name).lower().strip()
 
     def share(self, flags: Mask) -> float:
         """Of the rows that have a value, those whose value is flagged."""
@@ -56,7 +59,9 @@ class Column:
     @cached_property
     def is_text(self) -> bool:
         text = normalised(self.values)
-        return self.share(~(spelled_with(text, ".") | spelled_with(text, ","))) > 0.5
+        numbers = spelled_with(text, ".") | spelled_with(text, ",")
+        words = self.filled & ~numbers
+        return mostly_words(self.counts[words].sum(), words.sum(), self.counts[numbers].sum(), numbers.sum())
 
     @cached_property
     def is_whole(self) -> bool:

@@ -10,7 +10,11 @@ from ml.grid import Ints
 from pipelines.ingest.readers.table import distinct, is_unnamed
 from pipelines.survey.tables.columns import Column, combine
 
-ID_NAME = r"(\bid|cellid|nodeid|siteid|\b(ci|eci|ecgi|cgi|nci|no|nr|code|name|ne|cell|site|sector|enb|node|port))$"
+# Few words, since a counter's name may end in `per cell` or `inter eNB`.
+ID_NAME = (
+    r"(\b|cell|node|nodeb|site|element)(id|identity|name)$"
+    r"|^(\w+ )?(ci|eci|ecgi|cgi|nci|no|nr|code|ne|cell|site|sector|enb|e nb|enodeb|e node b|node|port)$"
+)
 FLAG_NAME = r"reliab|suspect|integrity|quality|validity|\b(status|state|flag|comments?|remarks?|notes?|units?)\b"
 _SITE_NAME = r"site|node ?b|\b[eg]nb|bts|element|\bne\b"
 _MOST_ROWS = 60_000

@@ -200,7 +200,7 @@ def _shape(columns: list[Column], periods: Ints, named: list[Column], is_wide: b
 
 
 def _is_flag(column: Column) -> bool:
-    return column.named(rf"^(data )?({FLAG_NAME})\w*$")
+    return column.named(rf"^(data )?({FLAG_NAME})\w*( \d+)?$")
 
 
 def _given(flag: str, names: Sequence[str], columns: list[Column]) -> list[Column]:

@@ -51,19 +51,25 @@ def _explains(column: Column, value: Column) -> float:
 
 def find_context(columns: Sequence[Column], keys: Sequence[Column], nes: Ints) -> list[Column]:
     """Constant for each NE. So is many a counter, so a number must also stand among the ids, or be named like one."""
-    steady = [column for column in columns if not column.named(FLAG_NAME) and follows(column, nes)]
-    counters = [column.position for column in columns if not column.is_text and column not in steady]
+    # A state is more often a region than a flag.
+    steady = [c for c in columns if (c.words == "state" or not c.named(FLAG_NAME)) and follows(c, nes)]
+    counters = [
+        column.position for column in columns if not column.is_text and column.filled.any() and column not in steady
+    ]
     before_counters = [c.position for c in (*keys, *steady) if c.position < min(counters, default=np.inf)]
     texts = {column.position for column in (*keys, *steady) if column.is_text}
     last_text = max(texts.intersection(before_counters), default=-1)
     watched = len(nes) >= 12 * (nes.max() + 1)
 
     def describes(column: Column) -> bool:
-        if column.is_text or column.named(ID_NAME) or column.named(_ATTRIBUTE_NAME):
+        # What an idle or a flawless counter shows.
+        at_rest = column.matches("^(0|100)?$")
+        is_named = column.named(ID_NAME) or (column.named(_ATTRIBUTE_NAME) and column.words.count(" ") < 3)
+        if column.is_text or column.named(r"\bid$") or (is_named and not at_rest.all()):
             return True
         if not column.is_whole or not counters or column.position not in before_counters:
             return False
-        varies = len(column.values) > 1 and not column.matches("^(0|100)?$").any()
+        varies = len(column.values) > 1 and not at_rest.any()
         return column.position < last_text or (watched and varies)
 
     return list(filter(describes, steady))

@@ -16,7 +16,7 @@ from pipelines.survey.tables.decimals import Marks
 # Many rows of few columns: ids that repeat across sites may do so only far down a file that is sorted by NE.
 _MOST_CELLS = 12_000_000
 _MOST_TABLES = 200
-_EDGE_COLUMNS = 16
+_FIRST_COLUMNS, _LAST_COLUMNS = 32, 12
 _MOST_MEMBERS = 50
 # Every column counts for the decimal mark, but only this far.
 _MOST_MARK_CELLS = 2_000_000
@@ -46,7 +46,7 @@ class Sample:
                 self.kept = [
                     name
                     for at, name in enumerate(table.names)
-                    if min(at, len(table.names) - 1 - at) < _EDGE_COLUMNS
+                    if not _FIRST_COLUMNS <= at < len(table.names) - _LAST_COLUMNS
                     or name in named
                     or _may_describe(name, cells[name])
                 ]
@@ -97,7 +97,7 @@ def find_header(rows: list[list[str]]) -> int | None:
     for at, row in enumerate(cells):
         stamps = [cell for cell in row if readings(cell)]
         if best is not None and stamps and not is_remark(row) and len(row) >= 2:
-            covers = variety[best] >= max(2, len(row) - 1, max(map(len, cells)) / 2)
+            covers = len(cells[best]) >= max(2, len(row) - 1, max(map(len, cells)) / 2)
             # Counters that are named by number look like epoch seconds.
             if covers and not (variety[at] > variety[best] and all(map(str.isdigit, stamps)) and _is_names(row)):
                 return best

@@ -40,7 +40,7 @@ def find_times(columns: list[Column], given: Column | None, order: str | None) -
     chosen = given or min(
         stamped,
         key=lambda c: (
-            not c.is_text and not c.named(_TIME_NAME),
+            not c.is_text and (not c.named(_TIME_NAME) or len(c.values) == 1),
             # A report's own time, or a cell's day on air, has fewer values than the stamp.
             -round(np.log2(len(np.unique(rough[c][~np.isnan(rough[c])])))),
             c.named(_END_NAME),
@@ -57,7 +57,8 @@ def find_times(columns: list[Column], given: Column | None, order: str | None) -
     clock_s = stamps.clock_s[chosen.codes]
     if np.isnan(clock_s).all():
         raise ConfigError(f"--time: column {chosen.name!r} holds no times. Name another.")
-    spare = [column for column in stamped if column is not chosen and (column.is_text or column.named(_TIME_NAME))]
+    minutes = np.nan_to_num(clock_s // 60).astype(np.int64)
+    spare = [c for c in stamped if c is not chosen and (c.is_text or (len(c.values) > 1 and follows(c, minutes)))]
     ends = chosen.named(_END_NAME) or bool(chosen.matches(r"[ T]24:00").any())
     hour = _hour_column(columns, chosen) if np.nansum(stamps.clock_s % DAY_S) == 0 else None
     if hour:
@@ -107,12 +108,18 @@ def _holds_stamps(column: Column) -> bool:
     times_s = _roughly(column)
     if column.share(~np.isnan(times_s)) < 0.5 or column.blank_share > 0.5:
         return False
-    if column.is_text or column.named(_TIME_NAME):
+    if column.is_text:
         return True
     # Any large counter could be epoch seconds, but not in even steps; and ids could be Excel's days.
     steps_s = np.diff(np.unique(times_s[~np.isnan(times_s)]))
-    step_s = _commonest(steps_s) or 0
-    return 60 <= step_s < DAY_S and bool(np.mean(np.abs(steps_s - step_s) < 5) > 0.7)
+    step_s, named = _commonest(steps_s[steps_s >= 30]) or 0, column.named(_TIME_NAME)
+    if not len(steps_s):
+        return named
+    # Pollers are a few seconds apart, so only whole minutes are compared.
+    minutes = np.unique(np.round(times_s[~np.isnan(times_s)] / 60))
+    even = len(minutes) > 1 and np.mean(np.diff(minutes) * 60 == step_s) > 0.7
+    near_the_minute = np.nanmean(np.abs((times_s + 30) % 60 - 30) < 10) > 0.9
+    return bool(even and near_the_minute and step_s <= DAY_S - (not named))
 
 
 def _date_order(column: Column, given: str | None) -> str | None:
