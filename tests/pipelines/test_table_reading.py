@@ -294,3 +294,8 @@ def test_a_long_file_gives_the_same_counters_as_a_wide_one(tmp_path, monkeypatch
         folder.run(through="counters")
     assert long.table("counters").rrc_att.sum() == frame.rrc_att.sum()
     pd.testing.assert_frame_equal(long.table("counters"), wide.table("counters"), check_like=True)
+
+
+def test_only_the_unit_in_the_header_may_follow_a_number(read):
+    (chunk,) = read("time,ne,Volume (MB)\n2025-03-13,a,1.5 MB\n2025-03-13,b,2\n2025-03-13,c,3 GB\n")
+    assert ([cell[3] for cell in cells([chunk])], chunk.refused_rows) == ([1.5, 2], 1)

@@ -108,7 +108,7 @@ class _Conversion:
                 np.concatenate([part.to_numpy(zero_copy_only=False) for part in column.chunks] or [row], out=row)
             else:
                 with refusals.at_cells(name, lambda index: int(kept[index])):
-                    numbers = read_numbers(column, self.layout.decimal)
+                    numbers = read_numbers(column, self.layout.decimal, name)
                 (self.plain.add if numbers.bad is None else self.plain.discard)(name)
                 if numbers.is_text and name not in self.numeric:
                     self.text.add(name)

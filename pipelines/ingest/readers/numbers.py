@@ -1,5 +1,6 @@
 """Converts a column to floats by a declared decimal mark."""
 
+import re
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -26,7 +27,7 @@ class Numbers(NamedTuple):
     is_text: bool = False
 
 
-def read_numbers(column: pa.Array | pa.ChunkedArray, decimal: str) -> Numbers:
+def read_numbers(column: pa.Array | pa.ChunkedArray, decimal: str, name: str = "") -> Numbers:
     """Raises CellError at a number that is written with the other mark."""
     kind = column.type
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind):
@@ -40,7 +41,7 @@ def read_numbers(column: pa.Array | pa.ChunkedArray, decimal: str) -> Numbers:
             return Numbers(_floats(plain))
         except pa.ArrowInvalid:
             pass
-    text = normalised(text)
+    text = normalised(text, name)
     filled, fits = mask(text.is_valid()), spelled_with(text, decimal)
     other = ~fits & spelled_with(text, OTHER_MARK[decimal])
     if other.any() and 2 * (fits | other).sum() >= filled.sum():
@@ -68,11 +69,14 @@ def filled_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(text), _NO_VALUE_SET), None, text)
 
 
-def normalised(text: pa.Array) -> pa.Array:
-    """With plain spaces, digits, minus signs and apostrophes, and without the guards that keep Excel off a cell."""
+def normalised(text: pa.Array, name: str) -> pa.Array:
+    """With plain spaces, digits and signs, and without a unit or the guards that keep Excel off a cell."""
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "^[−\u2013]", "-")
         text = pc.replace_substring(text, "’", "'")
+    # Only the unit that the column's name ends in: any other could be another scale.
+    if unit := re.search(r"[(\[]([A-Za-z/]+)[)\]]$", name):
+        text = pc.replace_substring_regex(text, rf"(\d) ?{unit[1]}$", r"\1")
     return pc.replace_substring_regex(text, r"""^(?:'|="(.*)"$)""", r"\1")
 
 

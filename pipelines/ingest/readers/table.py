@@ -88,7 +88,7 @@ def is_unnamed(name: str) -> bool:
 
 def loose(name: str) -> str:
     """What stays of a name when people retype it."""
-    return re.sub(r"[ _-]", "", tidy(name).casefold())
+    return re.sub(r"[ _-]", "", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
 def match_columns(wanted: Sequence[str], names: Sequence[str]) -> dict[str, str]:

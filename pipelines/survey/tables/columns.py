@@ -58,7 +58,7 @@ class Column:
 
     @cached_property
     def is_text(self) -> bool:
-        text = normalised(self.values)
+        text = normalised(self.values, self.name)
         numbers = spelled_with(text, ".") | spelled_with(text, ",")
         words = self.filled & ~numbers
         return mostly_words(self.counts[words].sum(), words.sum(), self.counts[numbers].sum(), numbers.sum())

@@ -23,7 +23,7 @@ class Marks:
             if not pa.types.is_string(column.type) and not pa.types.is_large_string(column.type):
                 continue
             text = filled_cells(column).drop_null()
-            marked = normalised(text.filter(pc.match_substring_regex(text, "[.,]")))
+            marked = normalised(text.filter(pc.match_substring_regex(text, "[.,]")), name)
             if not len(marked):
                 continue
             point, comma = spelled_with(marked, "."), spelled_with(marked, ",")
