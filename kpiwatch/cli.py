@@ -65,6 +65,8 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument(
         "--date-order", metavar="O", type=str.lower, choices=("dmy", "mdy", "ymd"), help="dmy, mdy or ymd"
     )
+    init.add_argument("--decimal", choices=(".", ","), metavar="MARK", help=". or , where the numbers leave it open")
+    init.add_argument("--encoding", metavar="NAME", help="a code page other than Windows-1252, such as cp1251")
     init.add_argument("--object", metavar="CLASS", help="the object class to take from XML")
 
     run = command("run", "bring the lake up to date, training if there is no model")

@@ -1,7 +1,9 @@
 import shlex
 from argparse import Namespace
+from dataclasses import fields
 
 from kpiwatch.text import aligned, printable
+from pipelines.config.layout import known_encoding
 from pipelines.config.load import config_path
 from pipelines.config.values import known_zone
 from pipelines.errors import ConfigError
@@ -15,14 +17,16 @@ _MOST_LISTED = 3
 
 
 def main(options: Namespace) -> int:
-    try:
-        timezone = known_zone(options.timezone) if options.timezone else None
-    except ValueError as error:
-        raise ConfigError(f"--timezone: {error}") from None
-    hints = Hints(options.time, tuple(options.ne), timezone, options.date_order, options.object)
+    for flag, check in ("timezone", known_zone), ("encoding", known_encoding):
+        try:
+            if value := getattr(options, flag):
+                check(value)
+        except ValueError as error:
+            raise ConfigError(f"--{flag}: {error}") from None
+    hints = Hints(**{field.name: getattr(options, field.name) for field in fields(Hints)} | {"ne": tuple(options.ne)})
     config = ConfigFile(config_path(options.config), options.domain, options.lake)
     exports, left_out = find_exports(gather(options.files, config.path, config.lake), hints, config.path, config.lake)
-    proposal = propose(exports, timezone)
+    proposal = propose(exports, options.timezone)
     config.add(proposal.settings)
 
     lines = [*proposal.lines, *(f"Left out {why}" for why in left_out[:_MOST_LISTED])]

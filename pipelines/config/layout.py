@@ -10,7 +10,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
 
 
-def _known_encoding(name: str) -> str:
+def known_encoding(name: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
@@ -36,7 +36,7 @@ class Layout(Settings):
     value: str | None = Field(None, description="Long tables: the column with its value.")
     ignore: Names = Field((), description="Columns that are not counters, such as a row number.")
     sheet: Names = Field((), description="Workbooks: the sheets to read. Default: all with the declared columns.")
-    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = Field(
+    encoding: Annotated[str, AfterValidator(known_encoding)] | None = Field(
         None, description="Of text files that are neither Unicode nor Windows-1252, such as `cp1251`."
     )
 

@@ -75,6 +75,7 @@ class _Ingestion:
         refused_before = self.ledger.seen(layout_id, found[0].modified_us, refused=True)
         new = [file for file in found if file not in known]
         read_now: set[str] = set()
+        rows_before, read_before = self.rows, self.files_read
         for first in range(0, len(new), _FILES_AT_ONCE):
             files = new[first : first + _FILES_AT_ONCE]
             content_ids = run_on_threads([partial(_content_id, file.uri) for file in files])
@@ -93,6 +94,8 @@ class _Ingestion:
                     self._commit()
                     self.work.log.info(f"readings: {done} of {len(new)} new files")
         self._commit()
+        if source.object and self.files_read > read_before and self.rows == rows_before:
+            self.work.log.warning(f"No new file of {source.path} holds a {source.object}. Check the source's `object`.")
 
     def _read_file(self, file: Found, source: Source, read: str) -> dict[str, Any]:
         """The file's entry for the ledger. A file gives all its sound rows or, if it is refused, none."""

@@ -12,6 +12,7 @@ from deltalake import CommitProperties, DeltaTable, Field, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
+from pipelines import storage
 from pipelines.days import day_number, to_date
 from pipelines.errors import KpiwatchError
 from pipelines.lake.snapshot import DataFile, Snapshot
@@ -32,8 +33,10 @@ class Table:
 
     def _open(self) -> None:
         self._delta: DeltaTable | None = None
-        if DeltaTable.is_deltatable(self.uri):
-            with suppress(TableNotFoundError):
+        # delta-rs does not say what is wrong with a server or its keys.
+        storage.resolve(self.uri)
+        with storage.explained(self.uri), suppress(TableNotFoundError):
+            if DeltaTable.is_deltatable(self.uri):
                 self._delta = DeltaTable(self.uri)
         self.snapshot = self._list() if self._delta else Snapshot(self.uri, self.spec.schema, ())
 

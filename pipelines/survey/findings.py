@@ -14,6 +14,8 @@ class Hints:
     date_order: str | None = None
     """`dmy`, `mdy` or `ymd`."""
     object: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)

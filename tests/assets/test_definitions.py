@@ -17,7 +17,8 @@ def test_the_workspace_loads_without_the_heavy_libraries(tmp_path):
 import importlib, sys, yaml
 (entry,) = yaml.safe_load(open({str(REPOSITORY / "workspace.yaml")!r}))["load_from"]
 module = entry["python_module"]
-getattr(importlib.import_module(module["module_name"]), module["attribute"])().get_repository_def().load_all_definitions()
+definitions = getattr(importlib.import_module(module["module_name"]), module["attribute"])
+definitions().get_repository_def().load_all_definitions()
 print(sorted({{"torch", "tsfresh", "great_expectations", "pyspark", "numba"}} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"

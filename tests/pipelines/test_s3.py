@@ -108,9 +108,7 @@ def test_a_bucket_made_later_is_found(bucket):
     ("fault", "said"),
     [("bucket", "has no bucket 'wrong'"), ("stopped", "does not answer"), ("keys", "denied access")],
 )
-def test_s3_out_of_reach_is_explained(bucket, tmp_path, monkeypatch, request, command, remote, fault, said):
-    if remote == "lake" and fault != "bucket":
-        request.applymarker(pytest.mark.xfail(reason="Table opens the lake before storage.resolve has tried it"))
+def test_s3_out_of_reach_is_explained(bucket, tmp_path, monkeypatch, command, remote, fault, said):
     root = "s3://wrong" if fault == "bucket" else bucket.uri
     folder = Folder(tmp_path)
     folder.write("a.csv", csv(0))

@@ -48,6 +48,6 @@ class Marks:
         if either and not (point or comma or otherwise):
             raise ConfigError(
                 f"{either} may have a decimal mark (1.2) or a thousands separator (1200), and no other number tells. "
-                'Add a file with more rows, or write the source by hand with `decimal: "."` or `decimal: ","`.'
+                "Give --decimal . or --decimal , to say which is the decimal mark."
             )
         return "," if comma else "." if point else otherwise or "."

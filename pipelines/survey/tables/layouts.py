@@ -26,7 +26,7 @@ _LISTS = ("context", "ignore", "sheet")
 
 def survey_tables(uris: Sequence[str], hints: Hints) -> list[Findings]:
     """One finding for each layout. Raises ConfigError where two readings are possible."""
-    samples, unread = _sample(uris, (*hints.ne, hints.time or ""))
+    samples, unread = _sample(uris, (*hints.ne, hints.time or ""), hints.encoding)
     surveyed: dict[str, list[tuple[Sample, Findings]]] = {}
     failures: dict[str, KpiwatchError] = {}
     # The largest first: what they settle holds for smaller tables of the same kind, which may not show it.
@@ -62,13 +62,15 @@ def _about(uri: str) -> Iterator[None]:
         raise ConfigError(f"{uri}: {error}") from None
 
 
-def _sample(uris: Sequence[str], named: Sequence[str]) -> tuple[list[Sample], dict[str, KpiwatchError]]:
+def _sample(
+    uris: Sequence[str], named: Sequence[str], encoding: str | None
+) -> tuple[list[Sample], dict[str, KpiwatchError]]:
     samples: dict[tuple[str, ...], Sample] = {}
     unread: dict[str, KpiwatchError] = {}
     for uri in uris:
         try:
             with _about(uri):
-                for table in tables_in(uri):
+                for table in tables_in(uri, encoding):
                     sample = samples.setdefault((table.sheet, table.separator, *table.names), Sample(table, named))
                     sample.add(table)
                     if sample.uris[-1:] != [uri]:
@@ -159,7 +161,7 @@ def _survey(sample: Sample, hints: Hints, like: dict[str, Any]) -> Findings:
     if not counters and not shape.long:
         raise InputError("no column holds a counter's numbers. Check that it is an export.")
     others = [column.name for column in (*times.columns, *shape.ne, *shape.long[:1], *context, *ignored)]
-    decimal = sample.marks.decide(others, like.get("decimal", ".") if like else None)
+    decimal = hints.decimal or sample.marks.decide(others, like.get("decimal", ".") if like else None)
 
     series = _codes([*shape.ne, *shape.long[:1]])
     steps_s = find_period(clock_s, series)
@@ -171,6 +173,7 @@ def _survey(sample: Sample, hints: Hints, like: dict[str, Any]) -> Findings:
         "stamps": times.ends and "end",
         "date_order": times.order,
         "decimal": decimal == "," and decimal,
+        "encoding": hints.encoding,
         **dict(zip(("counter", "value"), _names(shape.long), strict=False)),
         "context": _names(sorted({*context, *parents}, key=lambda column: column.position)),
         "ignore": not shape.long and _names(ignored),
@@ -234,7 +237,7 @@ def _file_notes(sample: Sample, decimal: str) -> Iterator[str]:
     elif table.separator:
         yield f"Text separated by {_SEPARATORS[table.separator]}, with the header on line {table.header_line}."
     if table.encoding == "cp1252":
-        yield "It is not Unicode, and is read as Windows-1252. If names look wrong, set the source's `encoding`."
+        yield "It is not Unicode, and is read as Windows-1252. If names look wrong, give --encoding."
     if decimal == ",":
         yield "Numbers have a decimal comma."
 

@@ -75,14 +75,14 @@ def _may_describe(name: str, cells: pa.ChunkedArray) -> bool:
     return name.lower().endswith("id") or any(text.strip("0123456789.,-+eE% ") for text in texts)
 
 
-def tables_in(uri: str) -> Iterator[Table]:
+def tables_in(uri: str, encoding: str | None) -> Iterator[Table]:
     found = False
     for count, member in enumerate(data_members(uri)):
         if count >= _MOST_MEMBERS:
             break
         if member.kind != "xml" or not member.name:
             with placed(member.name):
-                for table in open_tables(member, Layout(), find_header):
+                for table in open_tables(member, Layout(encoding=encoding), find_header):
                     found = True
                     yield table
     if not found:
