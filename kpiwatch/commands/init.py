@@ -1,6 +1,6 @@
 import shlex
 from argparse import Namespace
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from kpiwatch.text import aligned, printable
 from pipelines.config.layout import known_encoding
@@ -23,7 +23,7 @@ def main(options: Namespace) -> int:
                 check(value)
         except ValueError as error:
             raise ConfigError(f"--{flag}: {error}") from None
-    hints = Hints(**{field.name: getattr(options, field.name) for field in fields(Hints)} | {"ne": tuple(options.ne)})
+    hints = replace(Hints(*(getattr(options, field.name) for field in fields(Hints))), ne=tuple(options.ne))
     config = ConfigFile(config_path(options.config), options.domain, options.lake)
     exports, left_out = find_exports(gather(options.files, config.path, config.lake), hints, config.path, config.lake)
     proposal = propose(exports, options.timezone)

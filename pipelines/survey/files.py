@@ -90,9 +90,16 @@ def representatives(uris: Iterable[str], most: int) -> list[str]:
         groups[shape(uri)].append(uri)
     # The largest and the rest at even steps: with a name for each element there are thousands of shapes.
     ranked = spread(sorted(groups.values(), key=len, reverse=True), most)
-    # Neighbours show the period, where a file holds only one.
-    turns = (dict.fromkeys([*group[:2], group[-1], *spread(group, most // len(ranked)), *group]) for group in ranked)
+    turns = (_by_worth(group, most // len(ranked)) for group in ranked)
     return sorted(islice(filter(None, chain.from_iterable(zip_longest(*turns))), most))
+
+
+def _by_worth(group: list[str], quota: int) -> list[str]:
+    """Mostly neighbours in time: where a file holds one period, only they show how long that is."""
+    # If names end with an element's number, the next period is in the next name that ends the same way.
+    tail = "".join(re.findall(r"\d+\D*$", group[0]))
+    same_element = [uri for uri in group if uri.endswith(tail)][: quota // 3]
+    return list(dict.fromkeys([*group[:2], group[-1], *same_element, *spread(group, quota // 6), *group]))
 
 
 def shown(uri: str) -> str:

@@ -59,7 +59,7 @@ def _candidates(uris: Sequence[str], given: Given, home: Path) -> Iterator[str]:
     folders, names = zip(*(uri.rsplit("/", 1) for uri in uris), strict=True)
     shared = _common_start([f"{folder}/" for folder in folders]).rpartition("/")[0]
     nested = len(set(folders)) > 1
-    places = [f"{folder.rstrip('/')}/**" for folder in given.folders if f"{shared}/".startswith(f"{folder}/")]
+    places = [f"{_undated(folder, home)}/**" for folder in given.folders if f"{shared}/".startswith(f"{folder}/")]
     # Folders that were not given are never searched to any depth: they may hold a whole disk.
     if len(shapes := {_undated(folder, home) for folder in folders}) == 1:
         places += shapes

@@ -1,6 +1,7 @@
 """Puts a domain's settings together from what its exports hold, and says what that was."""
 
 import math
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,6 +62,8 @@ def propose(exports: list[Export], timezone: str | None) -> Proposal:
         "traffic": choice.traffic,
     }
     lines.append(f"Bins of {settings['period']}, from {start}, in {settings['timezone']}.")
+    if first_s > time.time():
+        lines.append("The readings are stamped in the future, so `run` will refuse them. Check the stamps.")
     if not set.intersection(*columns):
         lines.append("The sources name their counters differently. Where they mean the same, give one a `rename`.")
     if not all(export.excerpt.whole for export in exports):

@@ -65,6 +65,7 @@ def test_a_real_export(folder):
     [
         ("in/a.csv", "in/a.csv", "in/b.csv", "in/*.csv"),
         ("in", "in/a.csv", "in/new/b.csv", "in/**/*.csv"),
+        ("pm/2025-03-13", "pm/2025-03-13/a.csv", "pm/2025-03-14/a.csv", "pm/*/**/*.csv"),
         ("in/a*", "in/a1.csv", "in/a2.csv", "in/a*"),
         ("ran_0313.csv", "ran_0313.csv", "ran_0314.csv", "ran_*.csv"),
         ("pm/2025/03/13/a.csv", "pm/2025/03/13/a.csv", "pm/2025/04/01/a.csv", "pm/*/*/*/*.csv"),
@@ -75,6 +76,16 @@ def test_the_path_matches_tomorrow(given, today, tomorrow, path):
     assert init(given)["source"]["path"] == path
     write(tomorrow)
     assert len(find_files(path, Path.cwd(), "lake")) == 2
+
+
+@pytest.mark.parametrize("name", ["in/ran_{0:%Y%m%d_%H%M}.csv", "in/ran_{0:%Y%m%d_%H%M}_site{1}.csv"])
+def test_hundreds_of_files_with_one_period_each(name):
+    frame = vendors.clean(sites=30 if "site" in name else 1, periods=10 if "site" in name else 300, period="15min")
+    rows = frame.assign(ne="S" + frame.site.astype(str) + "-" + frame.cell.astype(str))[PLAIN.columns]
+    for key, part in rows.groupby([frame.time, frame.site]):
+        write(name.format(*key), part)
+    domain = init("in")
+    assert (domain["period"], domain["start"]) == ("15min", date(2025, 3, 13))
 
 
 def test_neighbours_of_another_kind_are_left_alone():
@@ -111,6 +122,11 @@ def test_running_totals_are_paired_and_stored_as_increments(folder):
 def test_the_start_is_a_local_day():
     domain = init(write("a.csv"), "--timezone", "Asia/Tokyo")
     assert (domain["start"], domain["timezone"]) == (date(2025, 3, 13), "Asia/Tokyo")
+
+
+def test_future_stamps_are_pointed_out(capsys):
+    init(write("a.csv", PLAIN.assign(time=PLAIN.time.astype(str).str.replace("2025", "2095"))))
+    assert "stamped in the future" in capsys.readouterr().out
 
 
 def test_names_stay_text(folder, capsys):
