@@ -74,8 +74,10 @@ def has_values(profile: Profile) -> Mask:
 def turned_null(profile: Profile, per_day: int) -> Mask:
     """`(bin, counter)`: NEs still report, but no longer a counter that they gave throughout the day before."""
     present = has_values(profile)
-    seen = np.concatenate([np.zeros((1, present.shape[1])), present.cumsum(axis=0)])
     now, day_before = np.arange(len(present)), np.searchsorted(profile.bins, profile.bins - per_day)
+    # A ratio that only a few NEs have can lack a value by chance.
+    well_filled = present & (profile.values >= np.minimum(10, 0.7 * profile.ne_count[:, None]))
+    seen = np.concatenate([np.zeros((1, present.shape[1])), well_filled.cumsum(axis=0)])
     habitual = (seen[now] - seen[day_before] >= np.maximum(0.9 * (now - day_before), 2)[:, None]) & _before(present)
     # Without traffic, a mean throughput has no value either.
     carried, carried_before = ((positives * present).sum(axis=1) for positives in _with_before(profile.positives))

@@ -47,9 +47,8 @@ class Source(Layout):
     def layout(self, timezone: str, period_s: int) -> Layout:
         """With the domain's zone and period wherever the source has none of its own."""
         own: dict[str, Any] = {name: getattr(self, name) for name in Layout.model_fields}
-        return Layout.model_construct(
-            **own | {"timezone": self.timezone or timezone, "period_s": self.period_s or period_s}
-        )
+        own |= {"timezone": self.timezone or timezone, "period_s": self.period_s or period_s}
+        return Layout.model_construct(**own)
 
     def layout_id(self, timezone: str, period_s: int) -> str:
         """Changes when a file would be read differently, so that it is read again."""

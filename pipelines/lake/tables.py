@@ -192,11 +192,16 @@ FEED_FAULTS = TableSpec(
 
 FEATURE_LIBRARY = TableSpec(
     "feature_library",
-    "A feature that was chosen for the domain.",
-    ("feature",),
+    "A chosen feature, in the whole domain or in one context group.",
+    ("context_group", "feature"),
     (
+        Column("context_group", TEXT, "`all`, or an attribute and its value, such as `band=L800`."),
         Column("feature", TEXT, "Its column in `features`."),
-        Column("rank", INT, "Its place in the choice, from 1."),
+        Column("rank", INT, "Its place by mRMR within the group, from 1."),
+        Column("relevance", REAL, "Its mean mutual information with the other candidates, in bits."),
+        Column("low", REAL, "Its 5% quantile on the training days."),
+        Column("median", REAL, "Its median."),
+        Column("high", REAL, "Its 95% quantile."),
         Column("definition", TEXT, "Its statistic, counter and parameters, as JSON."),
     ),
 )
