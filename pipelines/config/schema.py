@@ -19,7 +19,7 @@ from pipelines.days import day_number
 MOST_WATCHED = 100
 
 
-def _identifier(name: str) -> str:
+def identifier(name: str) -> str:
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise ValueError(f"{name!r} is not a plain name. Start with a letter and use lower case, digits and _")
     return name
@@ -28,7 +28,7 @@ def _identifier(name: str) -> str:
 def _kpi_name(name: str) -> str:
     if name in ("ne", "time", "day"):
         raise ValueError(f"every table has a column {name!r} already. Choose another name")
-    return _identifier(name)
+    return identifier(name)
 
 
 def _spark_master(master: str) -> str:
@@ -114,7 +114,7 @@ class Config(Settings):
         description="`auto` (local Spark if Java is there), `none`, `local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
     )
     shard_nes: int | None = Field(None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB.")
-    domains: dict[Annotated[str, AfterValidator(_identifier)], Domain] = Field(
+    domains: dict[Annotated[str, AfterValidator(identifier)], Domain] = Field(
         min_length=1, description="Domains by name."
     )
     _file: Path = PrivateAttr()
