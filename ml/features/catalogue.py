@@ -14,7 +14,7 @@ Scalar = int | float | str | bool
 
 CURRENT = "value"
 WEEKDAY = "weekday"
-# In the order in which `spread_over` hands them out: level, spread, dips and peaks, trend, then shape.
+# Between equally good candidates the earlier wins: level, spread, dips and peaks, trend, then shape.
 BUILT_IN = (
     "mean",
     "std",
@@ -121,16 +121,15 @@ def default_window(period_s: int) -> int:
     return max(2, min(max(7200 // period_s, 24), 120, 7 * DAY_S // period_s))
 
 
-def spread_over(counters: Sequence[str]) -> tuple[Feature, ...]:
-    """Gives every counter one statistic after another until, with the weekday, there are 40 features."""
-    statistics = (*BUILT_IN[:2], CURRENT, *BUILT_IN[2:])
+def candidates(counters: Sequence[str]) -> tuple[Feature, ...]:
+    """What `auto` chooses from: each counter's current value and built-in statistics, under columns that differ."""
     reserved = {WEEKDAY, *counters}
     by_column: dict[str, Feature] = {}
-    for feature in (Feature(statistic, counter) for statistic in statistics for counter in counters):
+    for feature in (Feature(statistic, counter) for statistic in (CURRENT, *BUILT_IN) for counter in counters):
         # A counter may be called `max_users` beside `users`; the column of that name is then the counter's own.
         if feature.column not in reserved or (feature.statistic == CURRENT and feature.column != WEEKDAY):
             by_column.setdefault(feature.column, feature)
-    return (*list(by_column.values())[: AUTO_COUNT - 1], Feature(WEEKDAY, None))
+    return tuple(by_column.values())
 
 
 def parse_feature(spec: str | Mapping[str, Any], counters: Collection[str]) -> Feature:

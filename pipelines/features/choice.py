@@ -1,48 +1,67 @@
-"""Which features a domain has. The automatic choice is made once and kept, so new counters do not change it."""
+"""Which features a domain has. The choice is made once and kept, so new counters and retraining do not change it."""
 
 import json
 from collections import Counter
-from dataclasses import asdict
 
-from ml.features.catalogue import FARO, Feature, default_window, parse_feature, spread_over
+from ml.features.catalogue import FARO, Feature, candidates, default_window, parse_feature
 from pipelines.errors import NotYetError, some
+from pipelines.features.library import ALL, Row, best_rows, group_rows, listed_rows, plain_rows
+from pipelines.features.sample import Sampler
+from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import watched
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTERS, FEATURE_LIBRARY
+from pipelines.training.split import split_days
 from pipelines.work import Outcome, Work
 
 
-def choose_features(work: Work) -> Outcome:
+def choose_features(work: Work, again: bool = False) -> Outcome:
+    """A list needs no training days. Its rows get their figures from the first run that has some."""
     with work.lock("feature_library"):
-        table = work.table(FEATURE_LIBRARY)
-        setting = digest(work.domain.features)
-        if table.snapshot.built_from() == setting:
+        table, setting = work.table(FEATURE_LIBRARY), digest(work.domain.features)
+        stored = table.records() if not again and table.snapshot.built_from() == setting else []
+        if any(row["relevance"] is not None for row in stored):
             return Outcome()
-        rows = [
-            {"feature": feature.column, "rank": rank, "definition": json.dumps(asdict(feature))}
-            for rank, feature in enumerate(_choose(work), 1)
-        ]
+        kept, census = _features(stored), Census.load(work)
+        features = kept or _listed(work)
+        try:
+            days = split_days(work, census).train
+        except NotYetError:
+            if features is None:
+                raise
+            if kept:
+                return Outcome()
+            rows = plain_rows(features)
+        else:
+            sampler = Sampler.of_days(work, census, days, feature_window(work))
+            rows = best_rows(sampler, candidates(watched(work))) if features is None else listed_rows(sampler, features)
+            rows += group_rows(sampler, _features(rows))
         table.replace(FEATURE_LIBRARY.table(rows), setting)
         return Outcome(len(rows))
 
 
 def chosen_features(work: Work) -> tuple[Feature, ...]:
-    rows = sorted(work.table(FEATURE_LIBRARY).records(), key=lambda row: row["rank"])
-    if not rows:
-        raise NotYetError("No features have been chosen yet. Materialise `feature_library` first.")
-    return tuple(Feature.from_dict(json.loads(row["definition"])) for row in rows)
+    if features := _features(work.table(FEATURE_LIBRARY).records()):
+        return features
+    raise NotYetError("No features have been chosen yet. Materialise `feature_library` first.")
 
 
 def feature_window(work: Work) -> int:
     return work.domain.feature_window or default_window(work.grid.period_s)
 
 
-def _choose(work: Work) -> tuple[Feature, ...]:
+def _features(rows: list[Row]) -> tuple[Feature, ...]:
+    ranked = sorted((row for row in rows if row["context_group"] == ALL), key=lambda row: row["rank"])
+    return tuple(Feature.from_dict(json.loads(row["definition"])) for row in ranked)
+
+
+def _listed(work: Work) -> tuple[Feature, ...] | None:
+    """None for `auto`."""
     setting, counters = work.domain.features, work.table(COUNTERS).open_columns
     if not counters:
         raise NotYetError("There are no counters yet.")
     if setting == "auto":
-        return spread_over(watched(work))
+        return None
     if setting == "faro":
         if lacking := sorted({feature.counter for feature in FARO if feature.counter} - set(counters)):
             problem = f"Faro's list needs the counters {some(lacking)}. Define them under `kpis`, or write `auto`."

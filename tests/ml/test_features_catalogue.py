@@ -12,7 +12,7 @@ import pytest
 from tsfresh.feature_extraction import ComprehensiveFCParameters, extract_features, feature_calculators
 
 from ml.features.calculators import CALCULATORS
-from ml.features.catalogue import BUILT_IN, CURRENT, FARO, Feature, default_window, parse_feature, spread_over
+from ml.features.catalogue import BUILT_IN, CURRENT, FARO, Feature, candidates, default_window, parse_feature
 from ml.features.compute import compute_features
 from ml.features.kernels import FAMILIES
 
@@ -146,16 +146,11 @@ def test_default_windows():
     assert [default_window(period_s) for period_s in periods] == [120, 120, 60, 24, 24, 24, 14, 7]
 
 
-@pytest.mark.parametrize(("count", "features"), [(0, 1), (1, 20), (2, 39), (3, 40), (14, 40), (100, 40)])
-def test_auto_spreads_evenly(count, features):
-    counters = [f"k{i}" for i in range(count)]
-    chosen = spread_over(counters)
-    assert len({feature.column for feature in chosen}) == len(chosen) == features
-    shares = [sum(feature.counter == counter for feature in chosen) for counter in counters]
-    assert max(shares, default=0) - min(shares, default=0) <= 1
+def test_candidates_are_every_statistic_and_the_value_of_every_counter():
+    assert set(candidates(["a", "b"])) == {Feature(s, counter) for s in (CURRENT, *BUILT_IN) for counter in "ab"}
 
 
-def test_auto_keeps_columns_apart_when_counters_look_like_features():
-    chosen = spread_over(["users", "mean_users", "weekday"])
-    assert len({feature.column for feature in chosen}) == 40
-    assert Feature(CURRENT, "mean_users") in chosen
+def test_candidates_keep_columns_apart_when_counters_look_like_features():
+    offered = candidates(["users", "mean_users", "weekday"])
+    assert len({feature.column for feature in offered} - {"weekday"}) == len(offered) == 3 * 19 - 2
+    assert Feature(CURRENT, "mean_users") in offered
