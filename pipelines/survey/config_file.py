@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import yaml
 
 from pipelines import storage
 from pipelines.config.load import load_config
+from pipelines.config.schema import identifier
 from pipelines.config.values import locate
 from pipelines.errors import ConfigError
 from pipelines.survey.paths import beside
@@ -23,10 +23,10 @@ class ConfigFile:
     """Made before the survey, so that what would stop the writing is said at once."""
 
     def __init__(self, path: Path, domain: str, lake: str | None) -> None:
-        if not re.fullmatch(r"[a-z][a-z0-9_]*", domain):
-            raise ConfigError(
-                f"--domain: {domain!r} is not a plain name. Use lower case, digits and _, a letter first."
-            )
+        try:
+            identifier(domain)
+        except ValueError as error:
+            raise ConfigError(f"--domain: {error}.") from None
         self.path, self._domain = path, domain
         self._read()
         domains, written = self._setting("domains"), self._setting("lake")

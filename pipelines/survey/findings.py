@@ -31,3 +31,7 @@ class Findings:
     """Those of the layout's `context` columns that group NEs, narrowest first."""
     notes: tuple[str, ...]
     """What was understood, a short sentence each."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -14,6 +14,7 @@ from ml.grid import DAY_S
 from pipelines.config.values import spell_duration
 from pipelines.days import to_datetime
 from pipelines.errors import ConfigError, some
+from pipelines.survey.findings import counted
 from pipelines.survey.kinds import level_kind, running_totals
 from pipelines.survey.kpis import propose_ratios
 from pipelines.survey.sample import Sample, join
@@ -97,7 +98,7 @@ def _kinds(sample: Sample, export: Export, period_s: int) -> dict[str, list[str]
 
 
 def _about_source(export: Export, kinds: dict[str, list[str]]) -> Iterator[str]:
-    yield f"{', '.join(export.paths)}: {_count(len(export.uris), 'file')}."
+    yield f"{', '.join(export.paths)}: {counted(len(export.uris), 'file')}."
     yield from (f"  {note}" for note in export.notes)
     if "total" in kinds:
         yield f"  Running totals, which become increments: {some(kinds['total'], 4)}."
@@ -105,18 +106,14 @@ def _about_source(export: Export, kinds: dict[str, list[str]]) -> Iterator[str]:
 
 def _about_choice(choice: Choice, sample: Sample) -> Iterator[str]:
     ratios = sum(bool(series.formula) for series in choice.watched)
-    what = f"{len(choice.watched) - ratios} of {_count(len(sample.names), 'counter')}"
+    what = f"{len(choice.watched) - ratios} of {counted(len(sample.names), 'counter')}"
     families = Counter(series.family for series in choice.watched)
     named = ", ".join(f"{family} {count}" for family, count in families.items())
     covering = "" if set(families) <= {"ratios", "others"} else f": {named}"
-    yield f"Watching {what}{' and ' + _count(ratios, 'ratio') if ratios else ''}{covering}."
+    yield f"Watching {what}{' and ' + counted(ratios, 'ratio') if ratios else ''}{covering}."
     reasons = {"mostly empty": choice.empty, "constant": choice.constant, "repeating another": choice.copies}
     if passed := [f"{count} {reason}" for reason, count in reasons.items() if count]:
         yield f"Passed over: {', '.join(passed)}."
     if sample.is_brief:
         yield "The files hold few periods, so this rests mostly on names. A day or more of them shows more."
     yield f"Traffic is {choice.traffic!r}." if choice.traffic else "No counter looks like traffic."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -12,10 +12,11 @@ from pipelines.ingest.readers.unpack import members
 from pipelines.ingest.readers.xml.chunks import NO_MEASUREMENTS
 from pipelines.ingest.readers.xml.parsing import read_rows
 from pipelines.ingest.readers.xml.rows import Row, Types
-from pipelines.survey.findings import Findings, Hints
+from pipelines.survey.findings import Findings, Hints, counted
 
 _MOST_FILES = 200
 _MOST_ROWS = 400_000
+_MOST_LISTED = 12
 # A relation or an external cell is named after cells, but is none.
 _CELL = re.compile(r"(?!.*(?i:relation|external|neighbo|adj)|.*NCell).*(?:Cell|CEL|cell)")
 
@@ -58,11 +59,12 @@ def survey_xml(uris: Sequence[str], hints: Hints) -> list[Findings]:
     found = classes[chosen]
     # Finer periods add up to the longest; a longer one than the domain's would be refused.
     period_s = max(found.rows_by_length)
-    notes = [
-        f"Performance XML: {found.counters} counters for {len(found.nes)} {chosen} objects in the files looked at."
-    ]
+    objects = counted(len(found.nes), f"{chosen} object")
+    notes = [f"Performance XML: {counted(found.counters, 'counter')} for {objects} in the files looked at."]
     if others := [f"{name} ({classes[name].counters})" for name in ranked if name != chosen]:
-        notes.append(f"Other classes, with their counters: {', '.join(others)}. Take one with --object CLASS.")
+        rest = f" and {len(others) - _MOST_LISTED} more" if len(others) > _MOST_LISTED else ""
+        listed = ", ".join(others[:_MOST_LISTED]) + rest
+        notes.append(f"Other classes, with their counters: {listed}. Take one with --object CLASS.")
     if len(found.rows_by_length) > 1:
         lengths = ", ".join(map(spell_duration, sorted(found.rows_by_length)))
         notes.append(f"Its periods differ ({lengths}); the longest is taken.")

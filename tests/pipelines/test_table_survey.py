@@ -109,9 +109,17 @@ def test_a_corrected_day_and_steady_counters_do_not_change_the_identity(survey):
     assert found.layout == {"time": "time", "ne": ["site", "cell"], "context": ["site"]}
 
 
-def test_one_site_keeps_its_name_in_the_identity(survey):
-    (found,) = survey(vendors.zte_workbook(vendors.clean(sites=1)))
+@pytest.mark.parametrize("sites", [1, 2])
+def test_few_sites_keep_their_names_in_the_identity(survey, sites):
+    (found,) = survey(vendors.zte_workbook(vendors.clean(sites=sites)))
     assert found.layout["ne"] == ["Managed Element", "Cell ID"]
+
+
+def test_one_of_a_thing_is_singular(survey):
+    rows = vendors.clean(sites=1, cells=1).assign(ne="Oslo")[["time", "ne", "dl_volume"]]
+    (found,) = survey(pd.concat([rows, rows[-1:]]).to_csv(index=False))
+    for words in ("1 NE in", "1 counter.", "1 row repeats"):
+        assert any(note.startswith(words) for note in found.notes), found.notes
 
 
 def test_files_are_grouped_by_layout(survey):
@@ -134,7 +142,7 @@ def test_two_readings_are_both_named(survey):
     with pytest.raises(ConfigError, match=r"2025-04-03 \(day first, --date-order dmy\) or 2025-03-04 \(month first"):
         survey(vendors.notebook_csv(frame))
     assert_reads_as(*survey(vendors.notebook_csv(frame), date_order="dmy"), frame)
-    with pytest.raises(ConfigError, match=r"'1.200' in 'att' may have a decimal mark .* `decimal"):
+    with pytest.raises(ConfigError, match=r"'1.200' in 'att' may have a decimal mark .* --decimal"):
         survey("time;ne;att\n2025-03-13 00:00;a;1.200\n2025-03-13 01:00;a;950\n")
 
 

@@ -313,6 +313,14 @@ def test_the_survey_takes_the_cell_class_with_most_counters(save):
         survey_xml(uris, Hints(object="Cell"))
 
 
+def test_the_survey_lists_only_some_of_many_classes(save):
+    uris = [save(site_file(*(meas_info("a", {f"Unit{number}=1": [1]}) for number in range(40))))]
+    counts, others = survey_xml(uris, Hints())[0].notes
+    assert "1 counter for 1 Unit0 object in" in counts
+    assert others.count("(1)") == 12
+    assert "and 27 more" in others
+
+
 def test_the_survey_asks_for_a_missing_timezone(save):
     uris = [save(cell_file(1, end="2025-03-17T00:15:00"))]
     assert "--timezone" in survey_xml(uris, Hints())[0].notes[-1]

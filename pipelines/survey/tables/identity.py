@@ -97,12 +97,14 @@ def _is_doubtful(column: Column) -> bool:
     return not column.is_text and not column.named(ID_NAME)
 
 
-def _readability(column: Column) -> tuple[bool, bool, bool, bool, int]:
+def _readability(column: Column) -> tuple[bool, bool, bool, bool, bool, int]:
     names_ne = column.named(r"cel|object|\b(ne|host|device|dn)\b")
     return (
         _is_doubtful(column),
         not column.is_text,
         not names_ne,
-        not column.named(f"name|{_SITE_NAME}"),
+        # A region tells a few sites apart as well as their own names do, but not once it has a second site.
+        not column.named(_SITE_NAME),
+        not column.named("name"),
         column.position,
     )

@@ -13,7 +13,7 @@ from pipelines.errors import ConfigError, InputError, KpiwatchError, nearest, so
 from pipelines.ingest.readers.opening import placed
 from pipelines.ingest.readers.stamps import ORDERS
 from pipelines.ingest.readers.table import is_unnamed, match_columns
-from pipelines.survey.findings import Findings, Hints
+from pipelines.survey.findings import Findings, Hints, counted
 from pipelines.survey.tables.columns import Column, combine, follows
 from pipelines.survey.tables.identity import FLAG_NAME, find_identity, is_row_number
 from pipelines.survey.tables.roles import find_context, find_long, find_parents
@@ -255,15 +255,18 @@ def _column_notes(
     shape: _Shape, nes: Ints, counters: int, context: list[Column], ignored: list[Column], repeats: int
 ) -> Iterator[str]:
     example = "/".join(column.values[column.codes[0]].as_py() for column in shape.ne)
-    yield f"{nes.max() + 1} NEs in the rows looked at, named by {some(_names(shape.ne))}, such as {example!r}."
+    found = counted(nes.max() + 1, "NE")
+    yield f"{found} in the rows looked at, named by {some(_names(shape.ne))}, such as {example!r}."
     if shape.long:
         counter, value = shape.long
-        yield f"A long table: {len(counter.values)} counters named in {counter.name!r}, with values in {value.name!r}."
+        named = counted(len(counter.values), "counter")
+        yield f"A long table: {named} named in {counter.name!r}, with values in {value.name!r}."
     else:
-        yield f"{counters} counters."
+        yield f"{counted(counters, 'counter')}."
     if context:
         yield f"Context, the same in all of an NE's rows: {some(_names(context), 20)}."
     if ignored:
         yield f"Ignored: {some(_names(ignored), 20)}."
     if repeats:
-        yield f"{repeats} rows repeat an NE and a time. If they are different NEs, name the columns with --ne."
+        repeating = f"{counted(repeats, 'row')} {'repeats' if repeats == 1 else 'repeat'}"
+        yield f"{repeating} an NE and a time. If they are different NEs, name the columns with --ne."
