@@ -16,7 +16,7 @@ from pipelines.errors import BlockedError, KpiwatchError, NotYetError
 from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
 
-RETRAIN_TAG = "kpiwatch/retrain"
+AGAIN_TAG = "kpiwatch/again"
 _ERRORS = (FILES_CHECK, *BLOCKING)
 
 
@@ -50,9 +50,10 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     )
     def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
         started = time.perf_counter()
-        arguments = [_days(context)] if step.by_day else [RETRAIN_TAG in context.run.tags] if step.retrains else []
+        asked_again = [context.run.tags.get(AGAIN_TAG) == step.again] if step.again else []
+        arguments = [_days(context)] if step.by_day else asked_again
         try:
-            result = step.call(project.work(name, context), *arguments)
+            result = step.call(project.work(name, context.log), *arguments)
         except NotYetError as reason:
             context.log.warning(str(reason))
             return
@@ -62,8 +63,9 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
         outcomes = result if isinstance(result, tuple) else (result,)
         for spec, outcome in zip(specs, outcomes, strict=True):
-            for day, rows in outcome.stored.items():
-                context.add_asset_metadata({"dagster/partition_row_count": rows}, spec.key, str(to_date(day)))
+            for day in _days(context) if outcome.stored else ():
+                count = {"dagster/partition_row_count": outcome.stored[day]}
+                context.add_asset_metadata(count, spec.key, str(to_date(day)))
             metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
             results = _check_results({check: outcome.checks.get(check, []) for check in step.checks})
             for check, found in outcome.checks.items():

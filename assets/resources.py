@@ -1,6 +1,8 @@
 """What assets are given to reach the pipeline."""
 
-from dagster import AssetExecutionContext, ConfigurableResource
+from logging import Logger
+
+from dagster import ConfigurableResource
 
 from pipelines.config.load import load_config
 from pipelines.work import Work
@@ -12,5 +14,5 @@ class Project(ConfigurableResource):
     config_file: str
     lake: str
 
-    def work(self, domain: str, context: AssetExecutionContext) -> Work:
-        return Work(load_config(self.config_file, self.lake), domain, context.log)
+    def work(self, domain: str, log: Logger) -> Work:
+        return Work(load_config(self.config_file, self.lake), domain, log)

@@ -8,13 +8,17 @@ from pipelines.checks.suites import CHECKS
 from pipelines.features.build import build_features
 from pipelines.features.choice import choose_features
 from pipelines.feed.faults import update_feed_faults
+from pipelines.forecasts.build import build_forecasts
+from pipelines.forecasts.warnings import build_warnings
 from pipelines.ingest.census import take_census
 from pipelines.ingest.context import update_context
 from pipelines.ingest.counters import build_counters
 from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
+from pipelines.normals import build_normals
 from pipelines.scores import build_scores
+from pipelines.training.outage_kinds import list_outage_kinds
 from pipelines.training.thresholds import set_thresholds
 from pipelines.training.train import train_model
 from pipelines.training.windows import build_windows
@@ -23,13 +27,13 @@ from pipelines.work import Outcome
 
 @dataclass(frozen=True)
 class Step:
-    """`call` takes the `Work`, then the days if `by_day`, or whether to retrain if `retrains`."""
+    """`call` takes the `Work`, then the days if `by_day`, or whether the job `again` is asking for it anew."""
 
     assets: dict[str, TableSpec]
     call: Callable[..., Outcome | tuple[Outcome, ...]]
     after: tuple[str, ...] = ()
     by_day: bool = False
-    retrains: bool = False
+    again: str | None = None
     on_spark: bool = False
     checks: tuple[str, ...] = ()
 
@@ -40,24 +44,37 @@ STEPS = (
     Step({"context": tables.CONTEXT}, update_context, ("elements",)),
     Step({"counters": tables.COUNTERS}, build_counters, ("readings", "elements"), by_day=True, checks=CHECKS),
     Step({"feed_faults": tables.FEED_FAULTS}, update_feed_faults, ("counters", "context")),
-    Step({"feature_library": tables.FEATURE_LIBRARY}, choose_features, ("counters",)),
+    Step(
+        {"feature_library": tables.FEATURE_LIBRARY},
+        choose_features,
+        ("counters", "context", "feed_faults"),
+        again="choose_features",
+    ),
     Step({"features": tables.FEATURES}, build_features, ("counters", "feature_library"), by_day=True, on_spark=True),
     Step(
         {"windows": tables.WINDOWS},
         build_windows,
         ("counters", "features", "context", "feed_faults"),
-        retrains=True,
+        again="retrain",
         on_spark=True,
     ),
-    Step({"model": tables.MODEL_VERSIONS}, train_model, ("windows",), retrains=True),
+    Step({"model": tables.MODEL_VERSIONS}, train_model, ("windows",), again="retrain"),
+    Step({"outage_kinds": tables.OUTAGE_KINDS}, list_outage_kinds, ("model",)),
     Step({"thresholds": tables.THRESHOLDS}, set_thresholds, ("model",)),
     Step(
-        {"scores": tables.SCORES},
-        build_scores,
-        ("counters", "features", "context", "feed_faults", "model"),
+        {"normals": tables.NORMALS},
+        build_normals,
+        ("counters", "features", "feed_faults", "model"),
         by_day=True,
         on_spark=True,
     ),
-    Step({"alarms": tables.ALARMS, "incidents": tables.INCIDENTS}, update_alarms, ("scores", "thresholds")),
+    Step({"scores": tables.SCORES}, build_scores, ("normals", "context"), by_day=True, on_spark=True),
+    Step(
+        {"alarms": tables.ALARMS, "incidents": tables.INCIDENTS},
+        update_alarms,
+        ("scores", "thresholds", "outage_kinds"),
+    ),
+    Step({"forecasts": tables.FORECASTS}, build_forecasts, ("normals", "context"), by_day=True, on_spark=True),
+    Step({"warnings": tables.WARNINGS}, build_warnings, ("forecasts", "scores", "thresholds"), by_day=True),
 )
 ASSET_NAMES = tuple(name for step in STEPS for name in step.assets)

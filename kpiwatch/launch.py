@@ -8,15 +8,17 @@ import dagster as dg
 
 from assets.definitions import build_definitions, range_tags
 from assets.instance import open_instance
-from assets.steps import ASSET_NAMES
+from assets.steps import ASSET_NAMES, STEPS
 from kpiwatch.text import printable
 from pipelines.days import day_number, describe, overlap
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
+from pipelines.training.retraining import retraining_due
 from pipelines.work import Work
 
 # Which days have data is known only once the files are read.
 _FIRST = ("readings", "elements")
+_LOGGING: dict[str, object] = {"loggers": {"terminal": {}}}
 
 
 def bring_up_to_date(
@@ -29,14 +31,14 @@ def bring_up_to_date(
         raise ConfigError(f"--from {first} is after --to {last}. Swap them.")
     definitions = build_definitions(work.config, {"terminal": _terminal_logger})
     job = definitions.resolve_job_def(work.name)
-    names = ASSET_NAMES if through in (None, "alarms") else ASSET_NAMES[: ASSET_NAMES.index(str(through)) + 1]
+    last_step = next(number for number, step in enumerate(STEPS) if (through or ASSET_NAMES[-1]) in step.assets)
+    names = [name for step in STEPS[: last_step + 1] for name in step.assets]
 
     with open_instance(work.config) as instance:
 
         def launch(assets: list[str], tags: dict[str, str]) -> dg.ExecuteInProcessResult:
             keys = [dg.AssetKey([work.name, asset]) for asset in assets]
-            config: dict[str, object] = {"loggers": {"terminal": {}}}
-            return job.execute_in_process(config, instance, asset_selection=keys, tags=tags, raise_on_error=False)
+            return job.execute_in_process(_LOGGING, instance, asset_selection=keys, tags=tags, raise_on_error=False)
 
         print(f"{work.name}: reading files", file=sys.stderr)
         result = launch([name for name in names if name in _FIRST], {})
@@ -51,7 +53,14 @@ def bring_up_to_date(
             print(f"{work.name}: no readings for those days.{there}", file=sys.stderr)
             return status
         print(f"{work.name}: {describe(asked)}", file=sys.stderr)
-        return max(status, _exit_status(launch(rest, range_tags(asked))))
+        result = launch(rest, range_tags(asked))
+        status = max(status, _exit_status(result))
+        if result.success and not through and (due := retraining_due(work)):
+            print(printable(f"{work.name}: retraining, because {due.reason}"), file=sys.stderr)
+            retrain = definitions.resolve_job_def(f"{work.name}_retrain")
+            result = retrain.execute_in_process(_LOGGING, instance, tags=retrain.run_tags, raise_on_error=False)
+            status = max(status, _exit_status(result))
+        return status
 
 
 def _exit_status(result: dg.ExecuteInProcessResult) -> int:

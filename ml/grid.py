@@ -1,8 +1,8 @@
 """A domain's clock: which bins exist, and what the local calendar says of each."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from functools import cached_property
+from datetime import UTC, datetime
+from functools import cached_property, lru_cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -33,7 +33,7 @@ class Grid:
         Summer time decides, so that a winter stamp falls inside its own bin and not into the one before.
         The year is fixed because stored bins must never move.
         """
-        summer = max(self._offset_s(int(datetime(2025, m, 15, tzinfo=self._zone).timestamp())) for m in (1, 7))
+        summer = max(_offset_s(self.timezone, int(datetime(2025, m, 15, tzinfo=UTC).timestamp())) for m in (1, 7))
         return -summer % self.period_s
 
     def bins(self, days: range) -> range:
@@ -52,7 +52,7 @@ class Grid:
         """What the local wall clock shows as each bin starts, in seconds from 1970."""
         utc = self.start_s(bins)
         steps, step_of_bin = np.unique(utc // _CHANGE_STEP_S, return_inverse=True)
-        offsets = np.array([self._offset_s(int(step) * _CHANGE_STEP_S) for step in steps], dtype=np.int64)
+        offsets = np.array([_offset_s(self.timezone, int(step) * _CHANGE_STEP_S) for step in steps], dtype=np.int64)
         return utc + offsets[step_of_bin].reshape(utc.shape)
 
     def second_of_day(self, bins: Ints | range) -> Ints:
@@ -62,10 +62,14 @@ class Grid:
         """Local; Monday is 0."""
         return (self.local_s(bins) // DAY_S + 3) % 7
 
-    @property
-    def _zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
+    def slot(self, bins: Ints, day: Ints | int) -> Ints:
+        """Which bin of `day` has the same local time, counted from that day's first."""
+        beside = day * self.per_day + bins % self.per_day
+        clock_change_s = (self.local_s(bins) - self.local_s(beside) + DAY_S // 2) % DAY_S - DAY_S // 2
+        return (bins + clock_change_s // self.period_s) % self.per_day
 
-    def _offset_s(self, epoch_s: int) -> int:
-        offset = datetime.fromtimestamp(epoch_s, self._zone).utcoffset()
-        return int(offset.total_seconds()) if offset else 0
+
+@lru_cache(maxsize=2**16)
+def _offset_s(timezone: str, epoch_s: int) -> int:
+    offset = datetime.fromtimestamp(epoch_s, ZoneInfo(timezone)).utcoffset()
+    return int(offset.total_seconds()) if offset else 0

@@ -17,6 +17,9 @@ _NORMAL_FLOOR = 1e-3
 # The same for counts, in events.
 _COUNT_FLOOR = 0.5
 _LARGEST_RESIDUAL = 1e3
+# A new level is known only roughly.
+_CHANGE_MARGIN = 1.15
+_MOST_FLOORED = 3.0
 _FIT_VALUES_PER_KPI = 200_000
 
 
@@ -37,7 +40,7 @@ class Scaler:
         sample = series.take(slice(None, None, max(rows * bins // _FIT_VALUES_PER_KPI, 1)))
         centre, width, floor = np.zeros(kpis), np.ones(kpis), np.ones(kpis)
         for kpi in range(kpis):
-            values, spreads = sample.values[..., kpi], sample.spread[..., kpi]
+            values, spreads = sample.values[..., kpi], sample.normal.spread[..., kpi]
             values, spreads = values[np.isfinite(values)], spreads[spreads > 0]
             if not len(values):
                 continue
@@ -55,16 +58,31 @@ class Scaler:
         return cls(centre, width, floor)
 
     def frame(self, series: Series) -> "Frame":
-        normal, spread = torch.tensor(series.normal).double(), torch.tensor(series.spread).double()
-        centre, width, floor = (torch.from_numpy(array) for array in (self.centre, self.width, self.floor))
+        calendar, own = torch.from_numpy(series.calendar()), series.normal
+        row, weekday, slot = torch.arange(len(series))[:, None], calendar[..., 1], calendar[..., 2]
+        ordinary, resting, raw = (torch.from_numpy(a)[row, slot] for a in (own.ordinary, own.resting, own.spread))
+        centre, width, floor = (torch.from_numpy(array).float() for array in (self.centre, self.width, self.floor))
+        normal = resting.where(torch.from_numpy(own.weekend)[row, weekday], ordinary)
         known = normal.isfinite()
         normal = normal.where(known, centre)
         # Without a spread of its own, an NE larger than most is taken to vary in proportion.
         guess = torch.maximum(width, 0.25 * (normal - centre).abs())
-        spread = spread.where(known & spread.isfinite(), guess)
+        spread = raw.where(known & raw.isfinite(), guess)
         spread = torch.maximum(spread, torch.maximum(floor, _NORMAL_FLOOR * normal.abs()))
-        level = _asinh((normal - centre) / width).clamp(-4, 4).float()
-        return Frame(normal / (_LINEAR_SPREADS * spread), spread, level, known)
+        gain, offset = (torch.from_numpy(array)[:, None] for array in (own.gain, own.offset))
+        changed = normal + _CHANGE_MARGIN * (normal * (gain - 1) + offset)
+        changed = changed.where(changed.abs() > normal.abs(), normal * gain + offset)
+        return Frame(
+            normal,
+            torch.minimum(normal, changed),
+            torch.maximum(normal, changed),
+            spread,
+            (spread / raw).nan_to_num(1.0).clamp(max=_MOST_FLOORED),
+            torch.from_numpy(own.relation),
+            asinh((normal - centre) / width).clamp(-4, 4),
+            known,
+            calendar[..., :2],
+        )
 
 
 @dataclass(frozen=True)
@@ -75,32 +93,52 @@ class Frame:
     stops is only a few spreads from its normal, and is the worst thing that can happen to it.
     """
 
-    origin: Tensor
-    """The normal, as the argument of asinh."""
+    normal: Tensor
+    low: Tensor
+    """Up to `high`, a value is as expected: the band reaches from the normal to a level that has lasted."""
+    high: Tensor
     spread: Tensor
+    floored: Tensor
+    """By how much the floors widened the spread that the relations were fitted with."""
+    relation: Tensor
     level: Tensor
     """The normal against the fleet's, roughly within ±3."""
     known: Tensor
     """Whether the normal is the NE's own."""
+    calendar: Tensor
+    """(row, bin, 2): the local hour and weekday."""
 
-    def residual(self, values: NDArray[np.float64]) -> Tensor:
-        """float32; NaN where there is no value."""
-        observed = torch.tensor(values)
-        scaled = observed / (_LINEAR_SPREADS * self.spread)
-        linear = scaled - self.origin
+    def expected(self, values: Tensor) -> Tensor:
+        """The point of the band that is nearest to each value."""
+        return values.where(values.isfinite(), self.normal).clamp(self.low, self.high)
+
+    def residual(self, values: Tensor, normal: Tensor) -> Tensor:
+        """NaN where there is no value."""
+        unit = _LINEAR_SPREADS * self.spread
+        origin, linear = normal / unit, ((values - normal) / unit).clamp(-1e6, 1e6)
         # The two have the same slope at the normal.
-        by_ratio = (_asinh(scaled) - _asinh(self.origin)) * (1 + self.origin.square()).sqrt()
+        by_ratio = (asinh(origin + linear) - asinh(origin)) * (1 + origin.square()).sqrt()
         residual = _LINEAR_SPREADS * by_ratio.where(by_ratio.abs() > linear.abs(), linear)
-        return residual.clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL).float().where(observed.isfinite(), torch.nan)
+        return residual.clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
 
-    def values(self, residual: Tensor) -> Tensor:
-        """The inverse of `residual`, for as many of the last bins as it has."""
-        first = self.origin.shape[1] - residual.shape[1]
-        origin, step = self.origin[:, first:], residual.double() / _LINEAR_SPREADS
-        by_ratio = (_asinh(origin) + step / (1 + origin.square()).sqrt()).sinh() - origin
-        return (origin + by_ratio.where(by_ratio.abs() < step.abs(), step)) * _LINEAR_SPREADS * self.spread[:, first:]
+    def values(self, residual: Tensor, normal: Tensor) -> Tensor:
+        """The inverse of `residual`."""
+        unit = _LINEAR_SPREADS * self.spread
+        origin, step = normal / unit, residual / _LINEAR_SPREADS
+        by_ratio = (asinh(origin) + step / (1 + origin.square()).sqrt()).sinh() - origin
+        return normal + unit * by_ratio.where(by_ratio.abs() < step.abs(), step)
+
+    def unexplained(self, residual: Tensor) -> Tensor:
+        """What the other KPIs' residuals leave of each one's."""
+        left = (residual.nan_to_num() * self.floored) @ self.relation / self.floored
+        return left.masked_fill(residual.isnan(), torch.nan)
 
 
-def _asinh(x: Tensor) -> Tensor:
+def as_singles(values: NDArray[np.float64]) -> Tensor:
+    """A residual needs no more precision, since a spread is at least a thousandth of its normal."""
+    return torch.tensor(values).nan_to_num(torch.nan, torch.nan, torch.nan).clamp(-1e30, 1e30).float()
+
+
+def asinh(x: Tensor) -> Tensor:
     # torch.asinh is not vectorised on a CPU.
     return (x.abs() + (1 + x.square()).sqrt()).log().copysign(x)

@@ -1,12 +1,56 @@
-"""Stretches of NEs on the grid: the only input of training and scoring."""
+"""Stretches of NEs on the grid, beside what is normal for them: the only input of training and scoring."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ml.grid import Grid, Ints
+
+Singles = NDArray[np.float32]
+Rows = slice | Ints | NDArray[np.bool_]
+
+
+class Normal(NamedTuple):
+    """A row is what one NE's recent days say of one day. A slot is a bin of that day; NaN is "no history"."""
+
+    ordinary: Singles
+    """(row, slot, kpi): the profile of an ordinary day."""
+    resting: Singles
+    """(row, slot, kpi): that of the weekend."""
+    spread: Singles
+    """(row, slot, kpi)."""
+    weekend: NDArray[np.bool_]
+    """(row, weekday, kpi)."""
+    gain: Singles
+    """(row, kpi): most of the day before was this multiple of the profile, plus `offset`."""
+    offset: Singles
+    repeats: Singles
+    """(row, kpi): how often a value other than 0 equals the one before."""
+    relation: Singles
+    """(row, kpi, kpi): turns residuals into what the other KPIs leave unexplained."""
+    reporting: Singles
+    """(row, slot): how often the NE reports then."""
+    days_held: Singles
+    """(row,): how much history it rests on."""
+    feature_centre: Singles
+    """(row, feature)."""
+    feature_width: Singles
+
+    @classmethod
+    def shapes(cls, slots: int, kpis: int, features: int) -> dict[str, tuple[int, ...]]:
+        """Of one row."""
+        shapes = [*[(slots, kpis)] * 3, (7, kpis), *[(kpis,)] * 3, (kpis, kpis), (slots,), (), *[(features,)] * 2]
+        return dict(zip(cls._fields, shapes, strict=True))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Normal"]) -> "Normal":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Rows) -> "Normal":
+        return self._make(array[rows] for array in self)
 
 
 @dataclass(frozen=True)
@@ -15,44 +59,47 @@ class Series:
 
     values: NDArray[np.float64]
     """(row, bin, kpi); NaN is no value."""
-    normal: NDArray[np.float32]
-    """(row, bin, kpi), from `seasonal_normal`; NaN where the NE has no history."""
-    spread: NDArray[np.float32]
-    """(row, bin, kpi), from `seasonal_normal`."""
+    features: NDArray[np.float64]
+    """(row, bin, feature)."""
+    normal: Normal
+    day: Ints
+    """(row,): the day that the normal is of."""
     first_bin: Ints
     """(row,): the grid's number for each row's bin 0."""
     lead: int
     """The first `lead` bins are history only: neither scored nor trained on as targets."""
     context: Sequence[Mapping[str, str]]
     """Each row's inventory attributes, as text."""
+    unstable: NDArray[np.bool_]
+    """(row,): Faro's confidence in the NE has stayed low."""
     grid: Grid
 
     def __post_init__(self) -> None:
-        shape = self.values.shape
-        if len(shape) != 3 or self.normal.shape != shape or self.spread.shape != shape:
-            raise ValueError(
-                f"values {shape}, normal {self.normal.shape} and spread {self.spread.shape} "
-                "must share one shape (row, bin, kpi)"
-            )
-        if not len(self.first_bin) == len(self.context) == shape[0]:
-            raise ValueError(f"first_bin and context need one entry for each of the {shape[0]} rows")
-        if not 0 <= self.lead <= shape[1]:
-            raise ValueError(f"a lead of {self.lead} does not fit in {shape[1]} bins")
+        rows, bins, kpis = self.values.shape
+        if self.normal.spread.shape != (rows, self.grid.per_day, kpis) or self.features.shape[:2] != (rows, bins):
+            raise ValueError(f"the normal and the features do not fit values of shape {self.values.shape}")
+        if not len(self.first_bin) == len(self.context) == rows:
+            raise ValueError(f"first_bin and context need one entry for each of the {rows} rows")
+        if not 0 <= self.lead <= bins:
+            raise ValueError(f"a lead of {self.lead} does not fit in {bins} bins")
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, rows: slice | Sequence[int] | Ints | NDArray[np.bool_]) -> "Series":
+    def calendar(self) -> Ints:
+        """(row, bin, 3): the local hour and weekday, and the normal's slot."""
+        # Most rows start together, and reading the local clock is slow.
+        starts, start_of_row = np.unique(np.stack([self.first_bin, self.day], 1), axis=0, return_inverse=True)
+        grid, bins = self.grid, starts[:, :1] + np.arange(self.values.shape[1])
+        parts = grid.second_of_day(bins) // 3600, grid.weekday(bins), grid.slot(bins, starts[:, 1:])
+        return np.stack(parts, 2)[start_of_row]
+
+    def take(self, rows: Rows | Sequence[int]) -> "Series":
         """Those rows, in that order. A slice copies no values."""
         index = rows if isinstance(rows, slice) else np.asarray(rows, dtype=None if len(rows) else np.int64)
-        return replace(
-            self,
-            values=self.values[index],
-            normal=self.normal[index],
-            spread=self.spread[index],
-            first_bin=self.first_bin[index],
-            context=[self.context[row] for row in np.arange(len(self))[index]],
-        )
+        arrays = {name: getattr(self, name)[index] for name in ("values", "features", "day", "first_bin", "unstable")}
+        context = [self.context[row] for row in np.arange(len(self))[index]]
+        return replace(self, normal=self.normal.take(index), context=context, **arrays)
 
     def between(self, start: int, stop: int, lead: int) -> "Series":
         """Each row's bins `start` to `stop`, after exactly `lead` bins of history: empty ones where it has fewer."""
@@ -62,11 +109,5 @@ class Series:
             held = array[:, start - lead + absent : stop]
             return np.pad(held, ((0, 0), (absent, 0), (0, 0)), constant_values=np.nan) if absent else held
 
-        return replace(
-            self,
-            values=cut(self.values),
-            normal=cut(self.normal),
-            spread=cut(self.spread),
-            first_bin=self.first_bin + start - lead,
-            lead=lead,
-        )
+        first_bin = self.first_bin + start - lead
+        return replace(self, values=cut(self.values), features=cut(self.features), first_bin=first_bin, lead=lead)

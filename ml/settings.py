@@ -1,6 +1,6 @@
 """What a user may set about a model. Imports neither torch nor numba, so that configuration loads quickly."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,6 +12,10 @@ NORMAL_DAYS = 14
 CONVOLUTION_LEAD_BINS = 4
 
 Device = Literal["auto", "cpu", "cuda"]
+DetectorName = Literal["c_mtad_gat", "usad", "faro"]
+DETECTOR_NAMES: tuple[DetectorName, ...] = get_args(DetectorName)
+# Scores that need no training, and are always there.
+VIEW_NAMES = ("seasonal", "relations")
 
 
 class TrainingError(Exception):
@@ -38,20 +42,37 @@ class CMtadGatSettings(_Settings):
     )
     embedding: int = Field(default=16, ge=1, le=256, description="Width of the context representation.")
     context: bool = Field(default=True, description="Condition on the inventory, the hour and the weekday.")
-    smoothing: int | None = Field(
-        default=None, ge=1, le=256, description="Bins over which the score gathers evidence. Default: by the period."
-    )
 
     def window_bins(self, grid: Grid) -> int:
         return self.window or (8 if grid.per_day >= 24 else 4)
 
-    def smoothing_bins(self, grid: Grid) -> int:
-        # Half an hour where the period allows, but so few bins that an alarm still clears promptly.
-        return self.smoothing or min(max(1800 // grid.period_s, 2 if grid.per_day >= 24 else 1), 6)
 
-    def lead_bins(self, grid: Grid) -> int:
-        # The oldest smoothed bin was forecast from the window that ends just before it.
-        return self.smoothing_bins(grid) - 1 + self.window_bins(grid) + CONVOLUTION_LEAD_BINS
+class FaroSettings(_Settings):
+    margin: float = Field(default=0.5, gt=0, le=2, description="Of the triplet loss and of CL-Clustering (μ).")
+    cycles: int = Field(default=3, ge=0, le=20, description="Most cycles of CL-Clustering.")
+
+
+class UsadSettings(_Settings):
+    window: int | None = Field(default=None, ge=2, le=128, description="Bins in a window. Default: 12, or 4 over 1h.")
+    alpha: float = Field(default=0.5, ge=0, le=1, description="The first decoder's weight in the score (α).")
+    horizon: int | None = Field(
+        default=None,
+        ge=1,
+        le=1440,
+        description="Bins in a forecast; a divisor of the day, or the next below. Default: by the period.",
+    )
+
+    def window_bins(self, grid: Grid) -> int:
+        return self.window or (12 if grid.per_day >= 24 else 4)
+
+    def history_bins(self, grid: Grid) -> int:
+        """What a forecast is made from."""
+        return 2 * self.window_bins(grid)
+
+    def horizon_bins(self, grid: Grid) -> int:
+        """Six hourly bins, twelve of a quarter of an hour, 45 of a minute."""
+        most = self.horizon or int(1.25 * grid.per_day**0.5)
+        return max(bins for bins in range(1, most + 1) if grid.per_day % bins == 0)
 
 
 class ModelSettings(_Settings):
@@ -65,8 +86,19 @@ class ModelSettings(_Settings):
         le=10_000_000,
         description="Most training steps per detector. Default: by the data and the device.",
     )
+    smoothing: int | None = Field(
+        default=None, ge=1, le=256, description="Bins over which scores gather evidence. Default: by the period."
+    )
     c_mtad_gat: CMtadGatSettings = Field(default_factory=CMtadGatSettings, description="The C-MTAD-GAT detector.")
+    faro: FaroSettings = Field(default_factory=FaroSettings, description="The Faro detector.")
+    usad: UsadSettings = Field(default_factory=UsadSettings, description="The USAD detector, and the forecast.")
+
+    def smoothing_bins(self, grid: Grid) -> int:
+        # Half an hour where the period allows, but so few bins that an alarm still clears promptly.
+        return self.smoothing or min(max(1800 // grid.period_s, 2 if grid.per_day >= 24 else 1), 6)
 
     def lead_bins(self, grid: Grid) -> int:
         """The most bins before a scored bin that any detector reads."""
-        return self.c_mtad_gat.lead_bins(grid)
+        smoothing = self.smoothing_bins(grid)
+        gat = self.c_mtad_gat.window_bins(grid) + CONVOLUTION_LEAD_BINS
+        return max(smoothing + max(gat, self.usad.window_bins(grid)), 3 * smoothing, self.usad.history_bins(grid))

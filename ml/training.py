@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from ml.detectors.protocol import Detector, Inputs
+from ml.detectors.protocol import Account, Draw, Learner
 from ml.settings import TrainingError
 
 _BATCH = 64
@@ -20,68 +19,51 @@ _PATIENCE = 4
 _MEND = "Check the counters for corrupt values, or try another `seed` or a smaller `hidden`."
 
 
-class Samples:
-    """Draws a detector's samples from the stretches whose first target has a value."""
-
-    def __init__(self, inputs: Inputs, lead: int, detector: Detector) -> None:
-        """`inputs` hold `lead` bins of history, and enough bins after the last value for a sample to end."""
-        self._inputs, self._bins = inputs, detector.sample_bins
-        rows, targets = (~inputs.residual[:, lead:].isnan()).any(2).nonzero(as_tuple=True)
-        self._rows, self._starts = rows, targets + lead - detector.sample_lead
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def draw(self, count: int, generator: torch.Generator) -> Inputs:
-        picks = torch.randint(len(self), (count,), generator=generator).to(self._rows.device)
-        return self._inputs.stretches(self._rows[picks], self._starts[picks], self._bins)
-
-
 def default_steps(samples: int, device: torch.device) -> int:
     """About twenty passes over the samples, within what the device does in well under a minute."""
     return min(max(20 * samples // _BATCH, 200), 6000 if device.type == "cuda" else 1500)
 
 
 def train(
-    detector: Detector, samples: Samples, validation: Samples, steps: int, seed: int, progress: Callable[[str], None]
-) -> dict[str, Any]:
-    """Leaves the detector with the weights that did best on validation, and returns an account of the run."""
+    network: Learner, draw: Draw, draw_held_out: Draw, steps: int, seed: int, progress: Callable[[str], None]
+) -> Account:
+    """Leaves the network with the weights that did best on validation. An epoch is the steps between two checks."""
     generator = torch.Generator().manual_seed(seed)
-    held_out = [validation.draw(2 * _BATCH, generator) for _ in range(_VALIDATION_BATCHES)]
-    optimiser = torch.optim.AdamW(detector.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    held_out = [draw_held_out(2 * _BATCH, generator) for _ in range(_VALIDATION_BATCHES)]
+    optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
     # Wide layers diverge at the rate that suits narrow ones.
-    peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in detector.parameters())) ** 0.5)
+    peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in network.parameters())) ** 0.5)
     check_every = math.ceil(steps / _CHECKS)
     curve: list[dict[str, float]] = []
     losses: list[Tensor] = []
     best_loss, best_step, best_weights = math.inf, 0, {}
     for step in range(1, steps + 1):
-        detector.train()
+        network.train()
         optimiser.param_groups[0]["lr"] = peak_rate * min(step / (0.05 * steps), 1.05 - step / steps)
         optimiser.zero_grad()
-        loss = detector.loss(samples.draw(_BATCH, generator), generator)
+        loss = network.loss(draw(_BATCH, generator), generator, len(curve) + 1)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(detector.parameters(), 1.0, foreach=True)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
         optimiser.step()
         losses.append(loss.detach())
         if step % check_every and step < steps:
             continue
 
-        detector.eval()
+        network.eval()
         with torch.no_grad():
-            validation_loss = torch.stack([detector.loss(batch, generator) for batch in held_out]).mean().item()
+            validation_loss = torch.stack([network.loss(batch, generator, 1) for batch in held_out]).mean().item()
         train_loss = torch.stack(losses).mean().item()
         losses.clear()
         if not math.isfinite(train_loss + validation_loss):
-            raise TrainingError(f"The loss of {detector.name} is not finite by step {step}. {_MEND}")
-        if not all(weight.isfinite().all() for weight in detector.parameters()):
-            raise TrainingError(f"A weight of {detector.name} is not finite by step {step}. {_MEND}")
+            raise TrainingError(f"The loss of {network.name} is not finite by step {step}. {_MEND}")
+        if not all(weight.isfinite().all() for weight in network.parameters()):
+            raise TrainingError(f"A weight of {network.name} is not finite by step {step}. {_MEND}")
         curve.append({"step": step, "train_loss": train_loss, "validation_loss": validation_loss})
-        progress(f"{detector.name}: step {step} of {steps}, loss {train_loss:.4f}, validation {validation_loss:.4f}")
+        progress(f"{network.name}: step {step} of {steps}, loss {train_loss:.4f}, validation {validation_loss:.4f}")
         if validation_loss < best_loss:
             best_loss, best_step = validation_loss, step
-            best_weights = {name: tensor.clone() for name, tensor in detector.state_dict().items()}
+            best_weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
         elif step - best_step >= _PATIENCE * check_every:
             break
-    detector.load_state_dict(best_weights)
+    network.load_state_dict(best_weights)
     return {"steps": curve[-1]["step"], "best_step": best_step, "validation_loss": best_loss, "curve": curve}

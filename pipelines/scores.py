@@ -1,142 +1,78 @@
-"""The `scores` table. Each task reads its shard's counters, scores every due bin and writes its own files."""
+"""The `scores` table. Each task scores its shard's due bins and writes its own files."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
-from ml.settings import Device
-from pipelines.config.values import spell_duration
-from pipelines.dense import Mask, from_floats, read_dense, within, write_dense
-from pipelines.errors import NotYetError
-from pipelines.feed.exclusions import Exclusions
-from pipelines.ingest.census import Census
-from pipelines.ingest.context import Context
-from pipelines.ingest.counters import fresh_counters
+from ml.settings import VIEW_NAMES
+from pipelines.dense import Mask, from_floats, write_dense
 from pipelines.ingest.meaning import watched
-from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.snapshot import DataFile
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import REAL, SCORES
-from pipelines.refresh import Recipe, Stretch, refresh
-from pipelines.series import Lookback
-from pipelines.training.versions import ModelVersion, model_versions, serving
+from pipelines.refresh import Recipe, refresh
+from pipelines.scoring import Scoring, Shard
+from pipelines.series import cut
 from pipelines.work import Outcome, Work
 
 # Above any score of an NE that reports, short of errors in the billions.
-SILENT_SCORE = 20.0
-
-
-@dataclass(frozen=True)
-class _Plan:
-    counters: Snapshot
-    stretch: Stretch
-    lookback: Lookback
-    version: ModelVersion
-    device: Device
-    settled_bin: int
+SILENT_SCORE = 1000.0
 
 
 def build_scores(work: Work, days: range) -> Outcome:
-    grid, census, context, versions = work.grid, Census.load(work), Context.load(work), _usable_versions(work)
-
-    def lookback(day: int) -> Lookback:
-        until = versions[0].serves_from
-        return Lookback(grid, serving(versions, day).lead_bins, until if day < until else None)
-
-    needed = [lookback(day).days_for(range(day, day + 1)) for day in days] or [days]
-    counters = fresh_counters(work, census, range(min(n.start for n in needed), max(n.stop for n in needed)))
-    excluded = Exclusions.fresh(work, census)
-    settled_s = int(grid.start_s(work.settled_bin))
+    scoring, grid = Scoring(work, days), work.grid
+    census, newest, settled_s = scoring.census, scoring.versions[-1], int(grid.start_s(work.settled_bin))
+    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(newest.reading.kpis)}
+    changed["detectors"] = set(work.domain.detectors) != set(newest.detectors)
+    for setting in filter(changed.get, changed):
+        work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")
 
     def stamp(day: int, until_s: int) -> int:
-        held = grid.bins(lookback(day).days_for(range(day, day + 1)))
-        read_until_s = until_s if lookback(day).in_sample_until is None else int(grid.start_s(held.stop))
-        read = counters.between(int(grid.start_s(held.start)), read_until_s)
-        due = census.stamp(int(grid.bin_at(until_s))), min(until_s, settled_s)
-        left_out = excluded.stamp(range(held.start, int(grid.bin_at(read_until_s))))
-        return digest(serving(versions, day).checksums, grid.timezone, context.stamp(day), due, read.stamp(), left_out)
+        return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s))
 
-    def compute(stretch: Stretch) -> list[DataFile]:
-        day = stretch.days.start
-        version, held = serving(versions, day), grid.bins(lookback(day).days_for(stretch.days))
-        # A model trained on a GPU scores on a CPU, so `cuda` insists only for training.
-        device: Device = "cpu" if work.domain.model.device == "cpu" else "auto"
-        plan = _Plan(within(counters, grid, held), stretch, lookback(day), version, device, work.settled_bin)
-        shards = work.shards(census.nes_before(stretch.bins.stop), (len(held) + len(stretch.bins)) * len(version.kpis))
-        tasks = [
-            partial(
-                _write_shard,
-                plan,
-                nes,
-                [context.of(ne, day) for ne in nes],
-                census.expected(nes, stretch.bins),
-                excluded.of(nes, held),
-            )
-            for nes in shards
-        ]
-        return [file for files in work.run(tasks) for file in files]
+    def task(shard: Shard) -> Callable[[], list[DataFile]]:
+        return partial(_write_shard, shard, census.expected(shard.nes, shard.stretch.bins), work.settled_bin)
 
-    def group(day: int) -> tuple[int, Lookback, int]:
-        return serving(versions, day).number, lookback(day), context.stamp(day)
-
-    fields = [pa.field(f"score_{name}", REAL) for name in ("c_mtad_gat",)]
-    return refresh(work, work.table(SCORES), days, census.due, Recipe(fields, stamp, compute, group, settled_s))
+    names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
+    fields = [pa.field(f"score_{name}", REAL) for name in names]
+    recipe = Recipe(fields, stamp, partial(scoring.run, task=task), scoring.group, settled_s)
+    return refresh(work, work.table(SCORES), days, census.due, recipe)
 
 
-def _usable_versions(work: Work) -> list[ModelVersion]:
-    versions = model_versions(work)
-    if not versions:
-        raise NotYetError("There is no model yet. Materialise `model` first.")
-    if versions[-1].period_s != work.grid.period_s:
-        trained = spell_duration(versions[-1].period_s)
-        problem = f"the model was trained at {trained}. Change it back, or give the new period a domain of its own."
-        raise work.misconfigured("period", problem)
-    if work.domain.watch and set(watched(work)) != set(versions[-1].kpis):
-        work.log.warning(f"`watch` has changed since the model was trained. Launch the job {work.name}_retrain.")
-    return versions
+def _write_shard(shard: Shard, expected: Mask, settled_bin: int) -> list[DataFile]:
+    version, model, files = shard.version, shard.version.load(), []
+    for stretch, series, loaded in shard.spans():
+        scores, bins = model.score(series), stretch.bins
+        observed = series.values[:, series.lead :]
+        silent = np.isnan(observed).all(axis=2)
+        due = cut(loaded.reported, loaded.bins, bins) | cut(expected, shard.stretch.bins, bins)
+        overdue = due & ~cut(loaded.excused, loaded.bins, bins) & (np.asarray(bins) < settled_bin)
+
+        worst, has_value = worst_kpis(scores.error)
+        listed = partial(pa.ListArray.from_arrays, np.append(0, has_value.sum(axis=2).cumsum()).astype(np.int32))
+        of_worst: dict[str, np.ndarray] = {"observed": observed, "expected": scores.expected, "errors": scores.error}
+        columns = {
+            "score": _finite(scores.score, SILENT_SCORE),
+            "silent": pa.array(silent.ravel()),
+            "kpis": listed(pa.array(version.reading.kpis).take(worst[has_value])),
+            **{name: listed(np.take_along_axis(cells, worst, axis=2)[has_value]) for name, cells in of_worst.items()},
+            "worst_error": from_floats(np.where(np.isfinite(scores.score), scores.worst_error, np.nan).ravel()),
+            "confidence": from_floats(scores.confidence.ravel()),
+            "unstable": pa.array(np.repeat(series.unstable, len(bins))),
+            "outage_kind": pa.array(scores.kind.ravel(), mask=scores.kind.ravel() < 0),
+            "model_version": pa.repeat(version.number, silent.size),
+            "in_sample": pa.repeat(stretch.days.start < version.reading.in_sample_until, silent.size),
+            **{
+                f"score_{name}": _finite(score, 1.0 if name == "faro" else SILENT_SCORE)
+                for name, score in scores.by_detector.items()
+            },
+        }
+        files += write_dense(stretch, shard.nes, ~silent | overdue, columns)
+    return files
 
 
-def _write_shard(
-    plan: _Plan, nes: Sequence[str], context: list[Mapping[str, str]], expected: Mask, excluded: Exclusions
-) -> list[DataFile]:
-    import torch
-
-    # Shards run side by side, one to a core.
-    torch.set_num_threads(1)
-    stretch, version = plan.stretch, plan.version
-    grid, bins, held = stretch.grid, stretch.bins, plan.lookback.days_for(stretch.days)
-    values, reported = read_dense(plan.counters, grid, nes, grid.bins(held), version.kpis)
-    excused = excluded.hide(values, nes, grid.bins(held), version.kpis)
-    series = plan.lookback.series(values, held, bins, context)
-    scores = version.load(plan.device).score(series)
-
-    observed = series.values[:, series.lead :]
-    silent = np.isnan(observed).all(axis=2)
-    scored = slice(bins.start - grid.bins(held).start, bins.stop - grid.bins(held).start)
-    overdue = (reported[:, scored] | expected) & ~excused[:, scored] & (np.asarray(bins) < plan.settled_bin)
-    keep = ~silent | overdue
-
-    worst, has_value = worst_kpis(scores.error)
-    offsets = np.concatenate([[0], has_value.sum(axis=2).cumsum()]).astype(np.int32)
-
-    def of_worst(cells: np.ndarray) -> pa.Array:
-        return pa.ListArray.from_arrays(offsets, np.take_along_axis(cells, worst, axis=2)[has_value])
-
-    def alarming_unless_finite(score: np.ndarray) -> pa.Array:
-        return from_floats(np.where(np.isfinite(score), score, SILENT_SCORE).astype(np.float64).ravel())
-
-    columns = {
-        "score": alarming_unless_finite(scores.score),
-        "silent": pa.array(silent.ravel()),
-        "kpis": pa.ListArray.from_arrays(offsets, pa.array(version.kpis).take(worst[has_value])),
-        "observed": of_worst(observed),
-        "expected": of_worst(scores.expected),
-        "errors": of_worst(scores.error),
-        "model_version": pa.repeat(version.number, silent.size),
-        "in_sample": pa.repeat(plan.lookback.in_sample_until is not None, silent.size),
-        **{f"score_{name}": alarming_unless_finite(score) for name, score in scores.by_detector.items()},
-    }
-    return write_dense(stretch, nes, keep, columns)
+def _finite(score: np.ndarray, alarming: float) -> pa.Array:
+    return pa.array(np.where(np.isfinite(score), score, alarming).astype(np.float64).ravel())

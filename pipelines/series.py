@@ -1,41 +1,118 @@
-"""Loads what a model reads: a shard's KPIs beside their seasonal normal. Training and scoring both come here."""
+"""Loads what a model reads: a shard's KPIs and features, beside their normal. Training and scoring both come here."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from ml.detectors.stability import STABILITY_DAYS
 from ml.grid import Grid
-from ml.series import Series
-from ml.settings import NORMAL_DAYS
-from pipelines.dense import Floats
+from ml.series import Normal, Series
+from pipelines.days import overlap
+from pipelines.dense import Floats, Mask, read_dense, row_lists, within
+from pipelines.features.build import build_features
+from pipelines.feed.exclusions import Exclusions
+from pipelines.ingest.census import Census
+from pipelines.ingest.counters import fresh_counters
+from pipelines.lake.snapshot import Snapshot
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import FEATURES
+from pipelines.training.reading import Reading
+from pipelines.work import Work
 
 
 @dataclass(frozen=True)
-class Lookback:
-    """Which days of `counters` the bins of other days depend on."""
+class Loaded:
+    """A shard's `(ne, bin, column)` over some bins, with what the feed broke left out."""
+
+    reading: Reading
+    values: Floats
+    bins: range
+    features: Floats
+    feature_bins: range
+    reported: Mask
+    excused: Mask
+    """Silence here is not the NE's own."""
+
+    def take(self, rows: Sequence[int]) -> "Loaded":
+        by_kpi = self.values.transpose(2, 0, 1)[:, rows].transpose(1, 2, 0)
+        others = {name: getattr(self, name)[rows] for name in ("features", "reported", "excused")}
+        return replace(self, values=by_kpi, **others)
+
+    def normal(self, day: int) -> Normal:
+        from ml.normal.fit import fit_normal
+
+        grid, until = self.reading.grid, self.reading.in_sample_until
+        sample = cut(self.features, self.feature_bins, grid.bins(range(day - STABILITY_DAYS, day)))
+        if day < until:
+            own = cut(self.features, self.feature_bins, grid.bins(range(day, day + 1)))
+            sample = np.where(np.isnan(sample).all(axis=1, keepdims=True), np.tile(own, (1, STABILITY_DAYS, 1)), sample)
+        held = range(self.bins.start // grid.per_day, self.bins.stop // grid.per_day)
+        return fit_normal(self.values, sample, grid, held, day, until if day < until else None)
+
+    def series(
+        self, bins: range, day: int, normal: Normal, context: Sequence[Mapping[str, str]], unstable: Mask
+    ) -> Series:
+        reading, led = self.reading, self.reading.led(bins)
+        arrays = cut(self.values, self.bins, led), cut(self.features, self.feature_bins, led)
+        starts = np.full(len(context), day), np.full(len(context), led.start)
+        return Series(*arrays, normal, *starts, reading.lead, context, unstable, reading.grid)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The tables that a model reads. Narrowed, it travels with a task."""
 
     grid: Grid
-    lead: int
-    in_sample_until: int | None
-    """Set for days that a model learns from anyway: where an NE lacks earlier days, later ones stand in."""
+    counters: Snapshot
+    features: Snapshot
+    excluded: Exclusions
 
-    def days_for(self, days: range) -> range:
-        first = days.start - self.grid.days_holding(self.lead) - NORMAL_DAYS
-        if self.in_sample_until is None:
-            return range(first, days.stop)
-        return range(first, max(days.stop, min(days.stop + NORMAL_DAYS, self.in_sample_until)))
+    @classmethod
+    def fresh(cls, work: Work, census: Census, days: range, feature_days: range) -> "Shelf":
+        """A step looks beyond the days of its run, and those may be stale or not built yet."""
+        if feature_days := overlap(feature_days, census.days):
+            build_features(work, feature_days)
+        counters = fresh_counters(work, census, days)
+        return cls(work.grid, counters, work.table(FEATURES).snapshot, Exclusions.fresh(work, census))
 
-    def series(self, values: Floats, held: range, bins: range, context: Sequence[Mapping[str, str]]) -> Series:
-        """`bins` with their lead. `values` is `(ne, bin, kpi)` over the days `held`."""
-        from ml.normal import seasonal_normal
+    def stamp(self, bins: range, feature_bins: range) -> int:
+        tables = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
+        return digest(*(table.stamp() for table in tables), self.excluded.stamp(bins), self.grid.timezone)
 
-        grid, first = self.grid, bins.start - self.lead
-        days = range(first // grid.per_day, -(-bins.stop // grid.per_day))
-        normal, spread = seasonal_normal(values, grid, held, days, self.in_sample_until)
+    def of(self, nes: Sequence[str], bins: range, feature_bins: range) -> "Shelf":
+        counters, features = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
+        return Shelf(self.grid, counters.holding(nes), features.holding(nes), self.excluded.of(nes, bins))
 
-        def cut(array: np.ndarray, first_day: int) -> np.ndarray:
-            return array[:, first - first_day * grid.per_day : bins.stop - first_day * grid.per_day]
+    def load(self, reading: Reading, nes: Sequence[str], bins: range, feature_bins: range) -> Loaded:
+        values, reported = read_dense(self.counters, self.grid, nes, bins, reading.kpis)
+        excused = self.excluded.hide(values, nes, bins, reading.kpis)
+        table = self.features if reading.features else self.features.emptied()
+        features, _ = read_dense(table, self.grid, nes, feature_bins, reading.features)
+        return Loaded(reading, values, bins, features, feature_bins, reported, excused)
 
-        arrays = cut(values, held.start), cut(normal, days.start), cut(spread, days.start)
-        return Series(*arrays, np.full(len(values), first), self.lead, context, grid)
+
+def cut(array: np.ndarray, held: range, wanted: range) -> np.ndarray:
+    """The wanted bins of `(ne, bin, ...)`, NaN where they are not held."""
+    both = overlap(held, wanted)
+    if len(both) == len(wanted):
+        return array[:, wanted.start - held.start : wanted.stop - held.start]
+    padded = np.full((len(array), len(wanted), *array.shape[2:]), np.nan)
+    if both:
+        padded[:, both.start - wanted.start : both.stop - wanted.start] = cut(array, held, both)
+    return padded
+
+
+def normal_columns(normal: Normal) -> Iterator[tuple[str, pa.Array]]:
+    return zip(normal._fields, map(row_lists, normal), strict=True)
+
+
+def normal_of(rows: pa.Table, grid: Grid, kpis: int, features: int) -> Normal:
+    return Normal(*(unlisted(rows[name], shape) for name, shape in Normal.shapes(grid.per_day, kpis, features).items()))
+
+
+def unlisted(column: pa.ChunkedArray, shape: tuple[int, ...]) -> np.ndarray:
+    """Undoes `row_lists`."""
+    return np.array(pc.list_flatten(column).to_numpy()).reshape(len(column), *shape)

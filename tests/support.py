@@ -123,7 +123,7 @@ class Folder:
         return rows[rows.state != "withdrawn"].reset_index(drop=True)
 
 
-def assert_same_results(folder, other, tables=("counters", "features", "scores", "alarms", "incidents")):
+def assert_same_results(folder, other, tables=("counters", "features", "scores", "forecasts", "alarms", "incidents")):
     for name in tables:
         rows, others = folder.table(name), other.table(name)
         assert len(rows), name

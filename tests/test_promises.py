@@ -38,7 +38,7 @@ class TestSameDataSameAnswer:
         for day in DAYS:
             write_exports(faulty, folder.path / "exports", range(day, day + 1))
             folder.run()
-        assert_same_results(folder, finished, ["counters", "features", "scores"])
+        assert_same_results(folder, finished, ["counters", "features", "scores", "forecasts"])
         # In-sample days look ahead, so their alarms are revised as later days arrive.
         for name in ("alarms", "incidents"):
             ours, theirs = (

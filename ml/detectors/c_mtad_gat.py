@@ -5,23 +5,16 @@ docs/model.md lists our choices where the paper is silent.
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from ml.detectors.evidence import gather
 from ml.detectors.layers import ConditionedConvolution, ContextEmbedding, GraphAttention
-from ml.detectors.protocol import Detector, Inputs, Layout, Prediction
+from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, masked_loss, squashed
 from ml.settings import CONVOLUTION_LEAD_BINS, ModelSettings
 
-# The network sees residuals squashed into this many spreads, so it cannot follow a lasting fault.
-_INPUT_BOUND = 1.5
 # Shares hidden in training: of KPIs, so that the decoder learns their relations instead of copying each,
 # and of categories, so that an unknown one is ordinary.
 _KPI_DROPOUT = 0.15
 _CATEGORY_DROPOUT = 0.1
-# Errors count in full up to about this multiple of the mean, and by their logarithm beyond.
-_TAIL = 16.0
-# Noise cancels in a mean of signed misses, so a smaller one is telling; and one spike is not a shift.
-_SHIFT_TAIL = 4.0
-_LARGEST_MISS = 30.0
 
 
 class CMtadGat(Detector):
@@ -29,14 +22,14 @@ class CMtadGat(Detector):
 
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__(layout, settings)
-        own, kpis = settings.c_mtad_gat, layout.kpis
+        own, kpis = settings.c_mtad_gat, len(layout.kpis)
         hidden, attention = own.hidden, own.attention
         if hidden is None or attention is None:
             raise ValueError("the settings have not been sized")
         self.window, self.horizon = own.window_bins(layout.grid), own.horizon
-        self.smoothing = own.smoothing_bins(layout.grid)
-        self.lead_bins = own.lead_bins(layout.grid)
         self.sample_lead = CONVOLUTION_LEAD_BINS + self.window
+        # The oldest smoothed bin was forecast from the window that ends just before it.
+        self.lead_bins = self.smoothing - 1 + self.sample_lead
         self.sample_bins = self.sample_lead + self.horizon
         self.floats_per_bin = max(attention * max(kpis, self.window) ** 2, 3 * self.window * max(hidden, kpis))
 
@@ -48,20 +41,18 @@ class CMtadGat(Detector):
         self.forecaster = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, self.horizon * kpis))
         self.decoder = nn.GRU(hidden, hidden, batch_first=True)
         self.decoder_output = nn.Linear(hidden, kpis)
-        self.register_buffer("mean_error", torch.ones(kpis))
 
     @classmethod
     def sized(cls, settings: ModelSettings, layout: Layout, device: torch.device) -> ModelSettings:
         own, gpu = settings.c_mtad_gat, device.type == "cuda"
         sizes = {
             "window": own.window_bins(layout.grid),
-            "smoothing": own.smoothing_bins(layout.grid),
-            "hidden": own.hidden or (128 if gpu else 32 if layout.kpis <= 24 else 48),
+            "hidden": own.hidden or (128 if gpu else 32 if len(layout.kpis) <= 24 else 48),
             "attention": own.attention or (16 if gpu else 4),
         }
         return settings.model_copy(update={"c_mtad_gat": own.model_copy(update=sizes)})
 
-    def loss(self, samples: Inputs, generator: torch.Generator) -> Tensor:
+    def loss(self, samples: Inputs, generator: torch.Generator, epoch: int) -> Tensor:
         """The sum of the forecasting and reconstruction losses, each over the values that there are."""
         seen = samples.residual[:, : self.sample_lead]
         categories = samples.categories
@@ -70,13 +61,12 @@ class CMtadGat(Detector):
             seen = seen.masked_fill(hidden.to(seen.device), torch.nan)
             unknown = torch.rand(categories.shape, generator=generator) < _CATEGORY_DROPOUT
             categories = categories.masked_fill(unknown.to(seen.device), 0)
-        level, known, calendar = (part[:, : self.sample_lead] for part in samples[1:4])
-        state = self._encode(Inputs(seen, level, known, calendar, categories, samples.reals))[:, 0]
+        state = self._encode(samples.between(0, self.sample_lead)._replace(residual=seen, categories=categories))[:, 0]
         window, future = samples.residual[:, CONVOLUTION_LEAD_BINS:].split([self.window, self.horizon], 1)
         forecast = self.forecaster(state).view_as(future)
-        return _masked_loss(forecast, future) + _masked_loss(self._reconstruct(state, self.window), window.flip(1))
+        return masked_loss(forecast, future) + masked_loss(self._reconstruct(state, self.window), window.flip(1))
 
-    def assess(self, inputs: Inputs) -> tuple[Tensor, Prediction]:
+    def assess(self, inputs: Inputs) -> Assessment:
         # One run a bin: its window reconstructs that bin, and forecasts the next.
         state = self._encode(inputs)
         observed = inputs.residual[:, self.sample_lead :]
@@ -84,24 +74,12 @@ class CMtadGat(Detector):
         reconstruction = self._reconstruct(state[:, 1:].flatten(0, 1), 1).view_as(observed)
         error = ((observed - forecast).square() + (observed - reconstruction).square()) / (2 * self.mean_error)
         expected = (forecast + reconstruction) / 2
-        score = self._score(error, (observed - expected) / self.mean_error.sqrt())
-        return score, Prediction(expected[:, self.smoothing - 1 :], error[:, self.smoothing - 1 :])
-
-    def _score(self, error: Tensor, miss: Tensor) -> Tensor:
-        """The mean of three signs of a fault: errors now, errors lately, and misses that lately kept to one side.
-
-        Both arguments are (row, bin, kpi), and start `smoothing - 1` bins before the first scored bin.
-        """
-        evidence = (error / _TAIL).log1p().nanmean(2)
-        lately = evidence.unfold(1, self.smoothing, 1).nanmean(2)
-        bounded = miss.nan_to_num().clamp(-_LARGEST_MISS, _LARGEST_MISS)
-        shift = (bounded.unfold(1, self.smoothing, 1).mean(3).square() / _SHIFT_TAIL).log1p()
-        shift = shift.masked_fill(miss[:, self.smoothing - 1 :].isnan(), torch.nan).nanmean(2)
-        return (evidence[:, self.smoothing - 1 :] + lately + shift) / 3
+        score = gather((observed - expected) / self.mean_error.sqrt(), self.smoothing, error)
+        return Assessment(score, error[:, self.smoothing - 1 :], expected[:, self.smoothing - 1 :])
 
     def _encode(self, inputs: Inputs) -> Tensor:
         """The encoder's state (row, window, hidden) after each whole window in the inputs."""
-        x = (inputs.residual.nan_to_num() / _INPUT_BOUND).tanh() * _INPUT_BOUND
+        x = squashed(inputs.residual)
         without_normal = 1 - inputs.known.float().mean(2, keepdim=True)
         beside = torch.cat([inputs.residual.isnan().float(), inputs.level, without_normal], 2)
         features = self.convolution(x, beside, None if self.context is None else self.context(inputs))
@@ -113,10 +91,3 @@ class CMtadGat(Detector):
     def _reconstruct(self, state: Tensor, bins: int) -> Tensor:
         """The window's last `bins` bins, newest first, so that scoring needs only the decoder's first step."""
         return self.decoder_output(self.decoder(state[:, None].expand(-1, bins, -1), state[None].contiguous())[0])
-
-
-def _masked_loss(predicted: Tensor, observed: Tensor) -> Tensor:
-    """Huber's loss, since the training days hold faults too."""
-    present = ~observed.isnan()
-    losses = functional.huber_loss(predicted, observed.nan_to_num(), reduction="none")
-    return (losses * present).sum() / present.sum().clamp(min=1)

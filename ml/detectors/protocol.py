@@ -1,9 +1,9 @@
 """What every detector is given, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +12,29 @@ from torch.nn import functional
 from ml.grid import Grid
 from ml.settings import ModelSettings
 
+# Networks that predict see residuals squashed into this many spreads, so they cannot follow a lasting fault.
+_INPUT_BOUND = 1.5
+_BY_BIN = 7
+
+Account = dict[str, Any]
+"""How training went, fit for JSON."""
+
 
 class Inputs(NamedTuple):
     """A `Series` as a network reads it."""
 
     residual: Tensor
-    """(row, bin, kpi): spreads from the normal; NaN is no value."""
+    """(row, bin, kpi): spreads from what is expected; NaN is no value."""
+    unexplained: Tensor
+    """(row, bin, kpi): what the other KPIs leave of that."""
+    drift: Tensor
+    """(row, bin, kpi): spreads from the normal itself, whatever has lasted."""
     level: Tensor
     """(row, bin, kpi): the normal against the fleet's."""
     known: Tensor
     """(row, bin, kpi): whether the normal is the NE's own."""
+    features: Tensor
+    """(row, bin, feature): scaled by the NE's own; 0 is no value."""
     calendar: Tensor
     """(row, bin, 2): the local hour and weekday."""
     categories: Tensor
@@ -33,68 +46,85 @@ class Inputs(NamedTuple):
     def joined(cls, parts: Sequence["Inputs"]) -> "Inputs":
         return cls(*(torch.cat(tensors) for tensors in zip(*parts, strict=True)))
 
-    def extended(self, bins: int) -> "Inputs":
-        """With that many more bins at the end, which have no values."""
-        after = (0, 0, 0, bins)
-        return self._replace(
-            residual=functional.pad(self.residual, after, value=torch.nan),
-            level=functional.pad(self.level, after),
-            known=functional.pad(self.known, after),
-            calendar=functional.pad(self.calendar, after),
-        )
-
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(*(tensor.to(device) for tensor in self))
 
+    def take(self, rows: slice | Tensor) -> "Inputs":
+        return Inputs(*(tensor[rows] for tensor in self))
+
+    def between(self, start: int, stop: int | None = None) -> "Inputs":
+        return Inputs(*(tensor[:, start:stop] for tensor in self[:_BY_BIN]), *self[_BY_BIN:])
+
     def stretches(self, rows: Tensor, starts: Tensor, bins: int) -> "Inputs":
-        """One new row, `bins` long, for each row and start."""
-        at = rows[:, None], starts[:, None] + torch.arange(bins, device=starts.device)
-        return Inputs(
-            self.residual[at],
-            self.level[at],
-            self.known[at],
-            self.calendar[at],
-            self.categories[rows],
-            self.reals[rows],
-        )
+        """One new row, `bins` long, for each row and start. Bins past the end have no values."""
+        wanted, length = starts[:, None] + torch.arange(bins, device=starts.device), self.residual.shape[1]
+        at, past = (rows[:, None] * length + wanted.clamp(max=length - 1)).flatten(), (wanted >= length)[..., None]
+        parts = [tensor.flatten(0, 1).index_select(0, at).unflatten(0, wanted.shape) for tensor in self[:_BY_BIN]]
+        measured = (part.masked_fill(past, torch.nan) for part in parts[:3])
+        return Inputs(*measured, *parts[3:], *(tensor[rows] for tensor in self[_BY_BIN:]))
 
 
-class Prediction(NamedTuple):
-    """Both are (row, bin, kpi), in the units of `Inputs.residual`."""
+class Examples(NamedTuple):
+    """Some NEs' days to learn from. Each row's first `lead` bins are history."""
 
-    expected: Tensor
-    error: Tensor
-    """Squared; NaN where the KPI has no value."""
+    inputs: Inputs
+    lead: int
+    outage: Tensor
+    """(row, bin): for how many bins an outage is known to have lasted; 0 outside one."""
+    unstable: Tensor
+    """(row,)."""
+
+
+class Lesson(NamedTuple):
+    """Each pair is of the training days and of the validation days."""
+
+    real: tuple[Examples, Examples]
+    planted: tuple[Examples, Examples]
+    """Copies of real rows with faults planted in them."""
+
+
+class Assessment(NamedTuple):
+    score: Tensor
+    """(row, bin); higher is worse."""
+    error: Tensor | None = None
+    """(row, bin, kpi): squared, in multiples of `mean_error`; NaN where the KPI has no value."""
+    expected: Tensor | None = None
+    """(row, bin, kpi), in the units of `Inputs.residual`."""
+    confidence: Tensor | None = None
+    """(row, bin), from 0 to 1."""
+    kind: Tensor | None = None
+    """(row, bin): which kind of outage the bin is nearest to; -1 for none."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What a detector must know of the data in order to be built."""
+    """What a network must know of the data in order to be built."""
 
-    kpis: int
+    kpis: tuple[str, ...]
+    features: tuple[str, ...]
     category_counts: tuple[int, ...]
     reals: int
     grid: Grid
 
 
-class Detector(nn.Module, ABC):
+Draw = Callable[[int, torch.Generator], Any]
+"""Gives that many samples, as the network's `loss` takes them."""
+Loop = Callable[[Draw, Draw, float], Account]
+"""Trains the network on the first draw, validated on the second, for that share of its budget of steps."""
+
+
+class Learner(nn.Module, ABC):
     """Built from a layout and settings, and stored as those and its `state_dict`, calibration included.
 
-    Scoring must not change it, so that threads can share it.
+    Using it must not change it, so that threads can share it.
     """
 
     name: ClassVar[str]
     """Its key in scores and its file's name."""
-    lead_bins: int
-    """How many bins before a scored bin it reads."""
     sample_bins: int
     """The length of a training sample."""
     sample_lead: int
-    """How many of a sample's bins come before its first target; at most `lead_bins`."""
-    floats_per_bin: int
-    """Roughly the largest tensor that one scored bin needs; sizes the chunks."""
-    mean_error: Tensor
-    """(kpi,): the mean validation error, once calibrated."""
+    """How many of a sample's bins come before its first target."""
 
     @abstractmethod
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
@@ -102,17 +132,58 @@ class Detector(nn.Module, ABC):
         super().__init__()
 
     @classmethod
-    @abstractmethod
     def sized(cls, settings: ModelSettings, layout: Layout, device: torch.device) -> ModelSettings:
-        """The settings with this detector's unset sizes filled in."""
+        """The settings with those of this network's sizes filled in that depend on the device."""
+        return settings
+
+    def learn(self, lesson: Lesson, loop: Loop) -> Account:
+        train, validation = map(self.sampler, lesson.real)
+        return loop(train, validation, 1.0)
+
+    def sampler(self, examples: Examples, outages: bool = False) -> Draw:
+        """Draws the stretches whose first target has a value, and is in no known outage unless `outages`."""
+        usable = (~examples.inputs.residual.isnan()).any(2)
+        if not outages and (usable & (examples.outage == 0))[:, examples.lead :].any():
+            usable &= examples.outage == 0
+        rows, targets = usable[:, examples.lead :].nonzero(as_tuple=True)
+
+        def draw(count: int, generator: torch.Generator) -> Inputs:
+            picks = torch.randint(len(rows), (count,), generator=generator).to(rows.device)
+            starts = targets[picks] + examples.lead - self.sample_lead
+            return examples.inputs.stretches(rows[picks], starts, self.sample_bins)
+
+        return draw
 
     @abstractmethod
-    def loss(self, samples: Inputs, generator: torch.Generator) -> Tensor:
-        """One training step's loss. Whatever is random comes from `generator`, which is on the CPU."""
+    def loss(self, samples: Any, generator: torch.Generator, epoch: int) -> Tensor:
+        """One step's loss. Whatever is random comes from `generator`, which is on the CPU. Epochs count from 1."""
+
+
+class Detector(Learner):
+    lead_bins: int
+    """How many bins before a scored bin it reads."""
+    floats_per_bin: int
+    """Roughly the largest tensor that one scored bin needs; sizes the chunks."""
+    mean_error: Tensor
+    """(kpi,): the mean validation error, once calibrated."""
 
     @abstractmethod
-    def assess(self, inputs: Inputs) -> tuple[Tensor, Prediction]:
-        """The score (row, bin) and the prediction of the bins after the first `lead_bins`.
+    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+        super().__init__(layout, settings)
+        self.smoothing = settings.smoothing_bins(layout.grid)
+        self.register_buffer("mean_error", torch.ones(len(layout.kpis)))
 
-        Errors are in multiples of `mean_error`.
-        """
+    @abstractmethod
+    def assess(self, inputs: Inputs) -> Assessment:
+        """Of the bins after the first `lead_bins`."""
+
+
+def squashed(residual: Tensor) -> Tensor:
+    return (residual.nan_to_num() / _INPUT_BOUND).tanh() * _INPUT_BOUND
+
+
+def masked_loss(predicted: Tensor, observed: Tensor) -> Tensor:
+    """Huber's loss over the values that there are, since the training days hold faults too."""
+    present = ~observed.isnan()
+    losses = functional.huber_loss(predicted, observed.nan_to_num(), reduction="none")
+    return (losses * present).sum() / present.sum().clamp(min=1)

@@ -14,11 +14,28 @@ from pipelines.days import TIMESTAMP, seconds
 from pipelines.dense import positions
 from pipelines.lake.snapshot import Snapshot
 
-_COLUMNS = ("ne", "time", "score", "silent", "kpis", "observed", "expected", "errors", "model_version")
+_COLUMNS = (
+    "ne",
+    "time",
+    "score",
+    "silent",
+    "kpis",
+    "observed",
+    "expected",
+    "errors",
+    "model_version",
+    "worst_error",
+    "outage_kind",
+)
 
 
 def alarms_of_shard(
-    scores: Snapshot, grid: Grid, since_s: Mapping[str, int], multiples: Mapping[int, float], display: Mapping[str, str]
+    scores: Snapshot,
+    grid: Grid,
+    since_s: Mapping[str, int],
+    thresholds: Mapping[int, Record],
+    display: Mapping[str, str],
+    kinds: Mapping[tuple[int, int], str],
 ) -> list[Record]:
     """`since_s` holds the shard's NEs, sorted, each with where its scores are read from. The records lack their ids."""
     nes = list(since_s)
@@ -31,9 +48,12 @@ def alarms_of_shard(
     names = listed.unique().sort()
     kpi = positions(listed, names)
 
-    # A bin without errors is silent, or could not be scored.
-    worst = np.where(np.diff(offsets) > 0, np.append(errors, np.inf)[offsets[:-1]], np.inf)
-    excess = worst / np.select([version == number for number in multiples], list(multiples.values()))
+    excess, worst = np.full(len(rows), np.inf), rows["worst_error"].to_numpy()
+    for number, rule in thresholds.items():
+        excess = np.where(
+            version == number, worst / rule["multiple"] if rule["multiple"] else score / rule["raise_at"], excess
+        )
+    kind = rows["outage_kind"].fill_null(-1).to_numpy()
     alarms = []
     for episode in find_episodes(ne, grid.bin_at(time_s), ~(excess <= 1), grid):
         during, first_entry = slice(episode.first, episode.last + 1), offsets[episode.first]
@@ -52,6 +72,9 @@ def alarms_of_shard(
             "kpis": [names[kpi[entry]].as_py() for entry in blamed],
             "observed": observed[blamed].tolist(),
             "expected": expected[blamed].tolist(),
+            "resembles": kinds.get(
+                (version[episode.raised], np.bincount(kind[during] + 1, kind[during] >= 0).argmax() - 1)
+            ),
             "peak_score": float(score[during].max()),
             "model_version": int(version[episode.raised]),
         }

@@ -14,6 +14,7 @@ from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest, first_change_s
 from pipelines.lake.tables import ALARMS, INCIDENTS, SCORES
+from pipelines.training.outage_kinds import kind_descriptions
 from pipelines.training.thresholds import in_force
 from pipelines.training.versions import model_versions
 from pipelines.work import Outcome, Work
@@ -38,8 +39,7 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
             if before["rules"].items() - rules.items():
                 changed_s = 0
             if changed_s is not None:
-                multiples = {number: row["multiple"] for number, row in thresholds.items()}
-                alarms = _recompute(work, census, scores, alarms, changed_s, multiples)
+                alarms = _recompute(work, census, scores, alarms, changed_s, thresholds)
             incidents = make_incidents(work, census, alarms, feed, incidents)
             incident_table.replace(to_table(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
@@ -53,7 +53,7 @@ def _outcome(records: list[Record], written: bool) -> Outcome:
 
 
 def _recompute(
-    work: Work, census: Census, scores: Snapshot, alarms: list[Record], changed_s: int, multiples: dict[int, float]
+    work: Work, census: Census, scores: Snapshot, alarms: list[Record], changed_s: int, thresholds: dict[int, Record]
 ) -> list[Record]:
     since_s = dict.fromkeys(census.first_bin, changed_s)
     final, reopened = [], defaultdict(list)
@@ -69,7 +69,16 @@ def _recompute(
     shards = work.shards(list(since_s), rows * _VALUES_PER_SCORE // max(len(since_s), 1)) if scores.files else []
     display = CounterNames.load(work).originals()
     tasks = [
-        partial(alarms_of_shard, scores, work.grid, {n: since_s[n] for n in nes}, multiples, display) for nes in shards
+        partial(
+            alarms_of_shard,
+            scores,
+            work.grid,
+            {n: since_s[n] for n in nes},
+            thresholds,
+            display,
+            kind_descriptions(work),
+        )
+        for nes in shards
     ]
     found = [alarm for shard in run_on_threads(tasks) for alarm in shard]
 

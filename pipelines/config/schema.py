@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from ml.grid import Grid
-from ml.settings import ModelSettings
+from ml.settings import DETECTOR_NAMES, DetectorName, ModelSettings
 from pipelines.config.checks import Check
 from pipelines.config.source import Source
 from pipelines.config.values import FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
@@ -64,8 +64,17 @@ class Training(Settings):
 
 
 class AlarmRule(Settings):
-    multiple: float = Field(
-        100, gt=1, allow_inf_nan=False, description="A KPI is flagged at this multiple of its mean validation error."
+    budget: float | None = Field(
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description="False alarms a day that the domain can bear. Default: 5, or 1 per 100 NEs if that is more.",
+    )
+    multiple: float | None = Field(
+        None,
+        gt=1,
+        allow_inf_nan=False,
+        description="C-MTAD-GAT's rule instead: flag a KPI at this multiple of its mean validation error.",
     )
 
 
@@ -88,6 +97,9 @@ class Domain(Settings):
     )
     feature_window: int | None = Field(None, ge=4, le=1440, description="Bins in a feature's window.")
     labels: Location | None = Field(None, description="A table of known outages: `ne, start, end`.")
+    detectors: Annotated[tuple[DetectorName, ...], BeforeValidator(as_list)] = Field(
+        DETECTOR_NAMES, description="Any of `c_mtad_gat`, `usad` (with the forecast) and `faro`. Default: all."
+    )
     train: Training = Field(Training(), description="Which days the model learns from.")
     model: ModelSettings = Field(ModelSettings(), description="Sizes, budget and device of the model.")
     alarms: AlarmRule = Field(AlarmRule(), description="How scores become alarms.")

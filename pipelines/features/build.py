@@ -14,12 +14,15 @@ from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import FEATURES, REAL
 from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.training.versions import model_versions
 from pipelines.work import Outcome, Work
 
 
 def build_features(work: Work, days: range) -> Outcome:
     grid, census = work.grid, Census.load(work)
-    features, window = chosen_features(work), feature_window(work)
+    # A model goes on reading its columns after the features have been chosen again.
+    still_read = (feature for version in model_versions(work) for feature in version.features)
+    features, window = tuple(dict.fromkeys([*chosen_features(work), *still_read])), feature_window(work)
     lead = max(feature.history_bins(window) for feature in features)
     counters = fresh_counters(work, census, range(days.start - grid.days_holding(lead), days.stop))
     rules = digest(features, window, grid.timezone)

@@ -71,6 +71,10 @@ class Snapshot:
         files = tuple(file for file in near if file.span.start_s < stop_s and start_s < file.span.stop_s)
         return replace(self, files=files, time_range_s=(start_s, stop_s))
 
+    def holding(self, nes: Sequence[str]) -> "Snapshot":
+        """Narrowed to the files that may hold those sorted NEs."""
+        return replace(self, files=tuple(file for file in self.files if nes and file.may_hold(nes)))
+
     def emptied(self) -> "Snapshot":
         """Enough to write with."""
         return replace(self, files=())
@@ -93,7 +97,7 @@ class Snapshot:
         self, columns: Sequence[str] | None, nes: Sequence[str] | None, where: pc.Expression | None
     ) -> ds.Scanner:
         keep = pc.scalar(True) if where is None else where
-        files = [file for file in self.files if nes is None or (nes and file.may_hold(nes))]
+        files = self.files if nes is None else self.holding(nes).files
         if nes:
             ne = pc.field("ne")
             keep &= (ne >= nes[0]) & (ne <= nes[-1]) & ne.isin(pa.array(nes, pa.string()))
@@ -125,7 +129,7 @@ class Snapshot:
         if built_from is not None:
             rows = rows.replace_schema_metadata({_BUILT_FROM: json.dumps(built_from)})
         sink = pa.BufferOutputStream()
-        plain = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
+        plain = [_leaf(field) for field in rows.schema if not pa.types.is_floating(_item_type(field.type))]
         # Dictionaries and statistics of measurements cost more to write than they ever save.
         pq.write_table(rows, sink, row_group_size=_ROW_GROUP, use_dictionary=plain, write_statistics=plain)
         content = sink.getvalue()
@@ -142,3 +146,12 @@ class Snapshot:
         system, root = storage.resolve(self.uri)
         schema = pq.read_schema(f"{root}/{file.path}", filesystem=system)
         return schema, json.loads((schema.metadata or {}).get(_BUILT_FROM, "null"))
+
+
+def _item_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_list(kind) else kind
+
+
+def _leaf(field: pa.Field) -> str:
+    """Parquet's name for the column that holds the field's values."""
+    return f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from pipelines.days import TIMESTAMP
 
-TEXT, INT, REAL, FLAG, DATE = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.date32()
+TEXT, INT, REAL, SINGLE, FLAG, DATE = pa.string(), pa.int64(), pa.float64(), pa.float32(), pa.bool_(), pa.date32()
 
 
 class Column(NamedTuple):
@@ -197,7 +197,7 @@ FEATURE_LIBRARY = TableSpec(
     (
         Column("context_group", TEXT, "`all`, or an attribute and its value, such as `band=L800`."),
         Column("feature", TEXT, "Its column in `features`."),
-        Column("rank", INT, "Its place by mRMR within the group, from 1."),
+        Column("rank", INT, "From 1: its place by mRMR within the group or, for `all`, in a configured list."),
         Column("relevance", REAL, "Its mean mutual information with the other candidates, in bits."),
         Column("low", REAL, "Its 5% quantile on the training days."),
         Column("median", REAL, "Its median."),
@@ -215,6 +215,40 @@ FEATURES = TableSpec(
     more_columns="A float64 for each feature; null where the window holds too few values.",
 )
 
+_NORMAL = tuple(
+    Column(name, pa.list_(FLAG if name == "weekend" else SINGLE), meaning)
+    for name, meaning in {
+        "ordinary": "The profile of an ordinary day: the model's KPIs, bin after bin. NaN is no history.",
+        "resting": "That of the weekend.",
+        "spread": "How far values usually lie from the profile.",
+        "weekend": "For each weekday and KPI, whether it follows the weekend's profile.",
+        "gain": "For each KPI, the factor by which most of the day before left the profile.",
+        "offset": "Or the step.",
+        "repeats": "How often its value equals the one before.",
+        "relation": "The matrix that gives what the other KPIs leave unexplained of each.",
+        "reporting": "For each bin, how often the NE reports then.",
+        "days_held": "The days of history behind all this.",
+        "feature_centre": "For each of the model's features, its median over the two days before.",
+        "feature_width": "Half the width of its middle 80%.",
+    }.items()
+)
+UNSTABLE = Column("unstable", FLAG, "Faro's confidence in the NE has stayed low, and it is left out of `score`.")
+
+NORMALS = TableSpec(
+    "normals",
+    "What an NE's 14 earlier days say of a day.",
+    ("ne", "time"),
+    (
+        NE,
+        Column("time", TIMESTAMP, "The start of the day."),
+        DAY,
+        *_NORMAL,
+        Column("confidence", SINGLE, "Faro's median confidence over the half day before."),
+        UNSTABLE,
+    ),
+    by_day=True,
+)
+
 WINDOWS = TableSpec(
     "windows",
     "An NE's day in the newest training sample, with the bins that lead up to it. Training slides windows along it.",
@@ -225,8 +259,10 @@ WINDOWS = TableSpec(
         Column("split", TEXT, "`train` or `validation`."),
         Column("context", pa.map_(TEXT, TEXT), "The NE's context on that day."),
         Column("values", pa.list_(REAL), "The watched KPIs, bin after bin; NaN is no value."),
-        Column("normal", pa.list_(pa.float32()), "The NE's seasonal normal of each value."),
-        Column("spread", pa.list_(pa.float32()), "How far values usually lie from that normal."),
+        Column("features", pa.list_(REAL), "The features, bin after bin."),
+        Column("outage", pa.list_(INT), "For each bin, how many bins a labelled outage has lasted."),
+        *_NORMAL,
+        UNSTABLE,
     ),
 )
 
@@ -241,6 +277,9 @@ MODEL_VERSIONS = TableSpec(
         Column("validated_from", DATE, "The first validation day; training days end here."),
         Column("validated_until", DATE, "The day after the last validation day."),
         Column("kpis", pa.list_(TEXT), "The columns of `counters` that it reads."),
+        Column("features", pa.list_(TEXT), "The columns of `features` that it reads, as their definitions in JSON."),
+        Column("detectors", pa.list_(TEXT), "Its detectors."),
+        Column("horizon_bins", INT, "Bins in a forecast; null without one."),
         Column("lead_bins", INT, "How many bins before a scored bin it reads."),
         Column("period_s", INT, "The period that it was trained on."),
         Column("checksums", pa.map_(TEXT, TEXT), "The SHA-256 of each of its files."),
@@ -249,17 +288,53 @@ MODEL_VERSIONS = TableSpec(
     ),
 )
 
+CHALLENGES = TableSpec(
+    "challenges",
+    "A retraining, and how its model compared with the one that served, on days that neither had learned from.",
+    ("created_at",),
+    (
+        Column("created_at", TIMESTAMP, "When it was judged."),
+        Column("validated_until", DATE, "The day after the last of those days."),
+        Column("champion", INT, "The version that served."),
+        Column("challenger", INT, "The new version; null if it was turned down."),
+        Column("champion_auc_pr", REAL, "How well it found faults planted in the stable NEs."),
+        Column("challenger_auc_pr", REAL, "The same for the new model."),
+        Column("verdict", TEXT, "Why it was accepted or turned down."),
+    ),
+)
+
+OUTAGE_KINDS = TableSpec(
+    "outage_kinds",
+    "A kind of outage that a model version's Faro tells apart.",
+    ("model_version", "kind"),
+    (
+        MODEL_VERSION,
+        Column("kind", INT, "From 0, the commonest first."),
+        Column("description", TEXT, "Its weightiest inputs, in a line."),
+        Column("share", REAL, "Of the outage bins that have a kind."),
+        Column(
+            "planted_share", REAL, "Of its bins, those from planted faults, which stand in while real ones are few."
+        ),
+        Column("inputs", pa.list_(TEXT), "The weightiest inputs, by SHAP."),
+        Column("sides", pa.list_(TEXT), "Whether each is `high` or `low`."),
+        Column("shap", pa.list_(REAL), "Each one's mean SHAP value, in outage probability."),
+        Column("lime", pa.list_(REAL), "Its mean LIME weight."),
+    ),
+)
+
 THRESHOLDS = TableSpec(
     "thresholds",
-    "A KPI's threshold under one model version and one alarm rule.",
-    ("thresholds_version", "kpi"),
+    "The thresholds of one model version under one alarm rule.",
+    ("thresholds_version",),
     (
         Column("thresholds_version", INT, "The newest version for a model is in force."),
         MODEL_VERSION,
-        Column("kpi", TEXT, "The KPI."),
-        Column("mean_error", REAL, "Its mean error on the validation days."),
-        Column("multiple", REAL, "The multiple of that mean at which a bin is flagged."),
-        Column("threshold", REAL, "Their product."),
+        Column("rule", TEXT, "The `alarms` settings, as JSON."),
+        Column("budget", REAL, "The false alarms a day that they allow."),
+        Column("raise_at", REAL, "The `score` that raises an alarm."),
+        Column("hold_at", REAL, "The `score` that keeps one active."),
+        Column("multiple", REAL, "Under the paper's rule instead: the `worst_error` that flags a bin."),
+        Column("warn_at", REAL, "The `score_usad` of a forecast that gives a warning."),
     ),
 )
 
@@ -274,12 +349,51 @@ SCORES = TableSpec(
         Column("kpis", pa.list_(TEXT), "The worst few KPIs, worst first."),
         Column("observed", pa.list_(REAL), "Their values."),
         Column("expected", pa.list_(REAL), "What the model expected of them."),
-        Column("errors", pa.list_(pa.float32()), "Their errors, as multiples of the mean validation error."),
+        Column("errors", pa.list_(SINGLE), "Their errors, in squared spreads."),
+        Column("worst_error", SINGLE, "The largest KPI error of a network, over its mean on the validation days."),
+        Column("confidence", SINGLE, "Faro's, from 0 to 1."),
+        UNSTABLE,
+        Column("outage_kind", INT, "The kind in `outage_kinds` that the bin is nearest to, be it an outage or not."),
         MODEL_VERSION,
         Column("in_sample", FLAG, "The model has seen this day or later ones."),
     ),
     by_day=True,
     more_columns="A float64 `score_<detector>` for each detector.",
+)
+
+FORECASTS = TableSpec(
+    "forecasts",
+    "What was forecast for an NE in a bin. It reaches past the newest reading.",
+    ("ne", "time"),
+    (
+        *BIN,
+        Column("issued_at", TIMESTAMP, "The end of the last bin that it was made from."),
+        Column("score_usad", SINGLE, "USAD's score, were it to come true."),
+        Column("kpi", TEXT, "The KPI that would then be furthest off."),
+        Column("value", SINGLE, "Its forecast."),
+        Column("normal", SINGLE, "Its normal."),
+        MODEL_VERSION,
+    ),
+    by_day=True,
+    more_columns="For each KPI, the median `forecast_<kpi>`, and a 90% interval from `low_<kpi>` to `high_<kpi>`.",
+)
+
+WARNINGS = TableSpec(
+    "warnings",
+    "A forecast that an NE, normal so far, will turn abnormal.",
+    ("ne", "time"),
+    (
+        NE,
+        Column("time", TIMESTAMP, "When the forecast was issued."),
+        DAY,
+        Column("kpi", TEXT, "The KPI."),
+        Column("expected_at", TIMESTAMP, "The start of the first bin that is expected to be abnormal."),
+        Column("value", SINGLE, "The KPI's forecast then."),
+        Column("normal", SINGLE, "Its normal."),
+        Column("score_usad", SINGLE, "USAD's score of that forecast."),
+        MODEL_VERSION,
+    ),
+    by_day=True,
 )
 
 ALARMS = TableSpec(
@@ -294,6 +408,7 @@ ALARMS = TableSpec(
         Column("observed", pa.list_(REAL), "Each one's value at its worst."),
         Column("expected", pa.list_(REAL), "What the model expected then."),
         Column("summary", TEXT, "What happened, in a line."),
+        Column("resembles", TEXT, "The description of the kind in `outage_kinds` that it is most like."),
         Column("peak_score", REAL, "The highest score in it."),
         Column("last_abnormal_at", TIMESTAMP, "The end of its last abnormal bin so far."),
         Column("settled_at", TIMESTAMP, "The end of the quiet bins that cleared it."),
@@ -333,8 +448,13 @@ TABLES = (
     FEATURES,
     WINDOWS,
     MODEL_VERSIONS,
+    CHALLENGES,
+    OUTAGE_KINDS,
     THRESHOLDS,
+    NORMALS,
     SCORES,
+    FORECASTS,
+    WARNINGS,
     ALARMS,
     INCIDENTS,
 )

@@ -1,13 +1,14 @@
 """Trains a model on `windows` and stores it as the next version."""
 
 import json
+from dataclasses import asdict
 
 from ml.settings import TrainingError
-from pipelines.days import to_date
+from pipelines.days import to_date, to_datetime
 from pipelines.engine import CORES
 from pipelines.errors import KpiwatchError, NotYetError
-from pipelines.lake.tables import SCORES, WINDOWS
-from pipelines.training.versions import model_versions, store_version
+from pipelines.lake.tables import CHALLENGES, SCORES, WINDOWS
+from pipelines.training.versions import VALIDATION_FILE, model_versions, store_version
 from pipelines.training.windows import read_windows
 from pipelines.work import Outcome, Work
 
@@ -26,32 +27,47 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
         if not about:
             raise NotYetError("There is no training sample. Materialise `windows` first.")
 
+        import safetensors.numpy
         import torch
 
-        from ml.model import Model
+        from ml.judging import challenge, validation_scores
+        from ml.teaching import teach
 
+        champion = versions[-1].load() if versions else None
         torch.set_num_threads(min(CORES, _MOST_THREADS))
         train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
         try:
-            model = Model.train(train, validation, about["kpis"], work.domain.model, work.log.info)
+            model = teach(train, validation, work.domain.detectors, work.domain.model, work.log.info)
         except TrainingError as error:
             raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
 
-        until = about["validation"][-1] + 1
+        until, number = about["validation"][-1] + 1, versions[-1].number + 1 if versions else 1
+        verdict = challenge(champion, model, validation) if champion else None
         # A later version takes no day from an earlier one.
         scored = work.table(SCORES).snapshot.by_day if versions else ()
         serves_from = max([until, *(day + 1 for day in scored), *(version.serves_from for version in versions)])
-        number = versions[-1].number + 1 if versions else 1
         row = {
             "serves_from": to_date(serves_from),
             "trained_from": to_date(about["train"][0]),
             "validated_from": to_date(about["validation"][0]),
             "validated_until": to_date(until),
-            "kpis": model.kpis,
+            "kpis": train.kpis,
+            "features": [json.dumps(asdict(feature)) for feature in train.features],
+            "detectors": list(model.detectors),
+            "horizon_bins": model.settings.usad.horizon_bins(work.grid) if "usad" in model.detectors else None,
             "lead_bins": model.lead_bins,
             "period_s": work.grid.period_s,
             "summary": json.dumps(model.summary),
         }
-        store_version(work, number, model.to_files(), row)
+        if stored := not verdict or verdict.accepted:
+            files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_scores(model, validation))}
+            store_version(work, number, files, row)
+        if verdict:
+            contest = {"champion": versions[-1].number, "challenger": number if stored else None}
+            when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(until)}
+            work.table(CHALLENGES).append(CHALLENGES.table([asdict(verdict) | contest | when]))
+            work.log.info(f"model: {verdict.verdict}")
+        if not stored:
+            return Outcome(facts={"model_version": versions[-1].number})
         sizes = {name: model.summary[name] for name in ("parameters", "steps", "device")}
         return Outcome(1, facts={"model_version": number, "serves_from": str(to_date(serves_from))} | sizes)

@@ -1,46 +1,52 @@
 """The `windows` table: a bounded sample of NE-days from across the fleet, each with its context."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import Grid
+from ml.features.catalogue import Feature
+from ml.grid import Grid, Ints
+from ml.metrics import Event
 from ml.series import Series
 from pipelines.config.schema import MOST_WATCHED
 from pipelines.days import describe, to_date
-from pipelines.dense import Mask, read_dense, row_lists, within
-from pipelines.feed.exclusions import Exclusions
+from pipelines.dense import Mask, row_lists
+from pipelines.features.choice import chosen_features, feature_window
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Context
-from pipelines.ingest.counters import fresh_counters
 from pipelines.ingest.meaning import watched
+from pipelines.labels import read_labels
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import WINDOWS
-from pipelines.series import Lookback
+from pipelines.series import Shelf, normal_columns, normal_of, unlisted
+from pipelines.training.reading import Reading
+from pipelines.training.retraining import unstable_nes
 from pipelines.training.split import Split, split_days
 from pipelines.training.versions import model_versions
 from pipelines.work import Outcome, Work
 
+if TYPE_CHECKING:
+    from ml.teaching import Sample
+
 # With the copies that training makes, about a gigabyte.
-_TRAIN_VALUES = 12_000_000
-_VALIDATION_VALUES = 6_000_000
+_TRAIN_VALUES = 16_000_000
+_VALIDATION_VALUES = 10_000_000
+# An unstable NE's newest days are all sampled, for they are what the model has to learn.
+_UNSTABLE_DAYS = 3
 
 
 @dataclass(frozen=True)
-class _Plan:
-    counters: Snapshot
-    target: Snapshot
-    lookback: Lookback
-    split: Split
-    kpis: list[str]
+class _Picked:
+    """One NE's part of the sample."""
 
-    def description(self) -> dict[str, Any]:
-        days = {"train": self.split.train, "validation": self.split.validation}
-        return days | {"kpis": self.kpis, "lead": self.lookback.lead}
+    context_by_day: dict[int, dict[str, str]]
+    outages: list[Event]
+    unstable: bool
 
 
 def build_windows(work: Work, retrain: bool = False) -> Outcome:
@@ -48,76 +54,118 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
     with work.lock("model"):
         if model_versions(work) and not retrain:
             return Outcome()
-        grid, census, context, kpis = work.grid, Census.load(work), Context.load(work), watched(work)
+        grid, census, kpis = work.grid, Census.load(work), watched(work)
         if work.domain.watch is None and len(kpis) == MOST_WATCHED:
             work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
-        split = split_days(work, census)
-        lookback = Lookback(grid, work.domain.model.lead_bins(grid), split.days.stop)
-        held = lookback.days_for(split.days)
-        counters = within(fresh_counters(work, census, held), grid, grid.bins(held))
+        split, features = split_days(work, census), chosen_features(work) if "faro" in work.domain.detectors else ()
+        columns, lead = tuple(feature.column for feature in features), work.domain.model.lead_bins(grid)
+        reading = Reading(grid, tuple(kpis), columns, lead, split.days.stop)
+        days = reading.history(split.days), reading.recent(split.days)
+        shelf, bins = Shelf.fresh(work, census, *days), tuple(map(grid.bins, days))
+        picks = _pick_sample(work, census, split, (len(kpis) + len(features)) * (grid.per_day + lead))
+        count = sum(len(picked.context_by_day) for picked in picks.values())
+        work.log.info(f"windows: sampling {count:,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
+
         table = work.table(WINDOWS)
         table.widen()
-        plan = _Plan(counters, table.snapshot.emptied(), lookback, split, kpis)
-
-        nes = census.nes_before(grid.bins(split.days).stop)
-        first_day = np.array([census.first_bin[ne] // grid.per_day for ne in nes])
-        rng, row_values = np.random.default_rng(work.domain.model.seed), len(kpis) * (grid.per_day + lookback.lead)
-        parts = [(split.train, _TRAIN_VALUES), (split.validation, _VALIDATION_VALUES)]
-        picked = np.hstack([_pick(first_day[:, None] <= days, budget // row_values, rng) for days, budget in parts])
-        days = np.array(split.train + split.validation)
-        picks = {
-            ne: {day: dict(context.of(ne, day)) for day in days[row].tolist()}
-            for ne, row in zip(nes, picked, strict=True)
-            if row.any()
-        }
-        work.log.info(f"windows: sampling {picked.sum():,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
-        shards = work.shards(list(picks), len(grid.bins(held)) * len(kpis))
-        excluded = Exclusions.fresh(work, census)
-        tasks = [partial(_write_shard, plan, excluded.of(s, grid.bins(held)), {n: picks[n] for n in s}) for s in shards]
-        files = work.run(tasks)
+        about = {"kpis": kpis, "features": list(map(asdict, features)), "window": feature_window(work), "lead": lead}
+        write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), reading, split, bins)
+        shards = work.shards(list(picks), len(bins[0]) * (len(kpis) + len(features)))
+        files = work.run([partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}) for nes in shards])
         table.commit(files, table.snapshot.files)
         return Outcome(sum(file.rows for file in files), facts={"nes": len(picks), "kpis": len(kpis)})
 
 
-def read_windows(windows: Snapshot, grid: Grid, split: str) -> Series:
+def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
     """In an order that does not depend on how the NEs were sharded."""
+    from ml.teaching import Sample
+
     about = windows.built_from()
     rows = windows.read(where=pc.field("split") == split).sort_by([("ne", "ascending"), ("day", "ascending")])
-    shape = (len(rows), about["lead"] + grid.per_day, len(about["kpis"]))
-    values, normal, spread = (
-        np.array(pc.list_flatten(rows[name]).to_numpy()).reshape(shape) for name in ("values", "normal", "spread")
+    kpis, features, lead = about["kpis"], list(map(Feature.from_dict, about["features"])), about["lead"]
+    bins, day = lead + grid.per_day, rows["day"].cast(pa.int32()).to_numpy().astype(np.int64)
+    series = Series(
+        unlisted(rows["values"], (bins, len(kpis))),
+        unlisted(rows["features"], (bins, len(features))),
+        normal_of(rows, grid, len(kpis), len(features)),
+        *(day, day * grid.per_day - lead, lead),
+        list(map(dict, rows["context"].to_pylist())),
+        np.array(rows["unstable"].to_numpy()),
+        grid,
     )
-    first_bin = rows["day"].cast(pa.int32()).to_numpy().astype(np.int64) * grid.per_day - about["lead"]
-    return Series(values, normal, spread, first_bin, about["lead"], list(map(dict, rows["context"].to_pylist())), grid)
+    return Sample(series, unlisted(rows["outage"], (bins,)), kpis, features, about["window"])
 
 
-def _pick(available: Mask, count: int, rng: np.random.Generator) -> Mask:
-    """`count` of the available `(ne, day)`. No NE gets a second day before every NE has a first."""
+def _pick_sample(work: Work, census: Census, split: Split, row_values: int) -> dict[str, _Picked]:
+    grid, context, unstable = work.grid, Context.load(work), unstable_nes(work)
+    nes, days = census.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
+    outages: dict[str, list[Event]] = {ne: [] for ne in nes}
+    for label in read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ():
+        outages.get(label.ne, []).append(label)
+    available = np.array([census.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
+    first = np.isin(nes, list(unstable))[:, None] & (days >= split.days.stop - _UNSTABLE_DAYS)
+    for row, ne in enumerate(nes):
+        for outage in outages[ne]:
+            first[row] |= days == grid.bin_at(outage.start_s) // grid.per_day
+    rng, training = np.random.default_rng(work.domain.model.seed), days <= split.train[-1]
+    parts = (training, _TRAIN_VALUES), (~training, _VALIDATION_VALUES)
+    picked = np.hstack([_pick(available[:, on], first[:, on], size // row_values + 1, rng) for on, size in parts])
+    return {
+        ne: _Picked({day: dict(context.of(ne, day)) for day in days[row].tolist()}, outages[ne], ne in unstable)
+        for ne, row in zip(nes, picked, strict=True)
+        if row.any()
+    }
+
+
+def _pick(available: Mask, first: Mask, count: int, rng: np.random.Generator) -> Mask:
+    """`count` of the available `(ne, day)`: up to a third from `first`, then no NE twice before every NE once."""
     turn = np.where(available, rng.random(available.shape), np.inf).argsort(axis=1).argsort(axis=1)
-    priority = np.where(available, turn + rng.random((len(available), 1)), np.inf)
+    priority = np.where(available, turn + rng.random((len(available), 1)), np.inf).ravel()
+    priority[rng.permutation(np.flatnonzero(first & available))[: count // 3]] = -1
     picked = np.zeros(available.size, dtype=bool)
-    picked[np.argsort(priority, axis=None)[:count]] = True
+    picked[np.argsort(priority, kind="stable")[:count]] = True
     return picked.reshape(available.shape) & available
 
 
-def _write_shard(plan: _Plan, excluded: Exclusions, picks: dict[str, dict[int, dict[str, str]]]) -> DataFile:
-    grid, nes, held = plan.lookback.grid, list(picks), plan.lookback.days_for(plan.split.days)
-    values, _ = read_dense(plan.counters, grid, nes, grid.bins(held), plan.kpis)
-    excluded.hide(values, nes, grid.bins(held), plan.kpis)
-    parts = []
-    for day in sorted({day for days in picks.values() for day in days}):
-        rows = [row for row, ne in enumerate(nes) if day in picks[ne]]
-        context = [picks[nes[row]][day] for row in rows]
-        series = plan.lookback.series(values[rows], held, grid.bins(range(day, day + 1)), context)
+def _write_shard(
+    target: Snapshot,
+    about: dict[str, Any],
+    reading: Reading,
+    split: Split,
+    bins: tuple[range, ...],
+    shelf: Shelf,
+    picks: dict[str, _Picked],
+) -> DataFile:
+    import torch
+
+    torch.set_num_threads(1)
+    grid, nes, parts = reading.grid, list(picks), []
+    whole = shelf.load(reading, nes, *bins)
+    for day in sorted({day for picked in picks.values() for day in picked.context_by_day}):
+        rows = [row for row, ne in enumerate(nes) if day in picks[ne].context_by_day]
+        picked, loaded, own = [picks[nes[row]] for row in rows], whole.take(rows), grid.bins(range(day, day + 1))
+        unstable = np.array([ne.unstable for ne in picked]) & (day >= split.days.stop - _UNSTABLE_DAYS)
+        series = loaded.series(own, day, loaded.normal(day), [ne.context_by_day[day] for ne in picked], unstable)
+        held_out = (day in split.validation) & (~unstable | (day == split.validation[-1]))
         columns = {
             "ne": [nes[row] for row in rows],
             "day": [to_date(day)] * len(rows),
-            "split": ["validation" if day in plan.split.validation else "train"] * len(rows),
-            "context": [list(attributes.items()) for attributes in context],
+            "split": np.where(held_out, "validation", "train"),
+            "context": [list(attributes.items()) for attributes in series.context],
             "values": row_lists(series.values),
-            "normal": row_lists(series.normal),
-            "spread": row_lists(series.spread),
+            "features": row_lists(series.features),
+            "outage": row_lists(np.array([_lasted(grid, reading.led(own), ne.outages) for ne in picked])),
+            **dict(normal_columns(series.normal)),
+            "unstable": unstable,
         }
         reported = np.isfinite(series.values[:, series.lead :]).any(axis=(1, 2))
         parts.append(pa.table(columns, schema=WINDOWS.schema).filter(reported))
-    return plan.target.write(pa.concat_tables(parts), built_from=plan.description())
+    return target.write(pa.concat_tables(parts), built_from=about)
+
+
+def _lasted(grid: Grid, bins: range, outages: Sequence[Event]) -> Ints:
+    numbers, lasted = np.asarray(bins), np.zeros(len(bins), dtype=np.int64)
+    for outage in outages:
+        first, last = grid.bin_at(outage.start_s), grid.bin_at(outage.end_s - 1)
+        lasted = np.maximum(lasted, np.where(numbers <= last, numbers - first + 1, 0))
+    return lasted

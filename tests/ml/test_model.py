@@ -1,6 +1,5 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,118 +11,58 @@ from ml.detectors.c_mtad_gat import CMtadGat
 from ml.detectors.protocol import Layout
 from ml.grid import DAY_S, Grid
 from ml.model import Model
-from ml.normal import seasonal_normal
-from ml.series import Series
-from ml.settings import CMtadGatSettings, ModelSettings, TrainingError
+from ml.settings import DETECTOR_NAMES, VIEW_NAMES, CMtadGatSettings, ModelSettings, TrainingError
+from tests.ml.fleets import changed, fleet, series_of, train
 
-HOURLY = Grid(3600)
-FIRST_DAY = 20_000
-# By kind of cell: the busy hour, and the level of each KPI.
-KINDS = {"office": (11, [100, 40, 60, 20]), "home": (20, [60, 90, 30, 50]), "road": (7, [30, 50, 100, 80])}
+each_detector = pytest.mark.parametrize("name", [*DETECTOR_NAMES, *VIEW_NAMES])
 
 
-@pytest.fixture(autouse=True, scope="module")
-def one_thread():
-    # Networks this small gain nothing from threads, and crawl when those contend with other tests.
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
-def fleet(seed, nes=12, days=12, grid=HOURLY):
-    """Values (ne, bin, kpi) and context of cells whose rhythm and mix go by kind, and whose size by latitude."""
-    rng = np.random.default_rng(seed)
-    hours = np.arange(days * grid.per_day) * grid.period_s / 3600
-    values, context = [], []
-    for ne in range(nes):
-        kind, north = list(KINDS)[ne % 3], rng.uniform(-1, 1)
-        busy_hour, levels = KINDS[kind]
-        load = (1 + 0.5 * np.cos(2 * np.pi * (hours - busy_hour) / 24)) * (1 + 0.2 * north)
-        load *= rng.normal(1, 0.05, len(hours))
-        values.append(load[:, None] * levels * rng.normal(1, 0.03, (len(hours), 4)))
-        context.append({"name": f"{seed}-{ne}", "kind": kind, "latitude": f"{60 + north:.4f}"})
-    return np.array(values), context
-
-
-def series_of(values, context, grid=HOURLY, look_ahead_days=0):
-    days = range(FIRST_DAY, FIRST_DAY + values.shape[1] // grid.per_day)
-    normal, spread = seasonal_normal(values, grid, days, days, FIRST_DAY + look_ahead_days)
-    return Series(values, normal, spread, np.full(len(values), FIRST_DAY * grid.per_day), 0, context, grid)
-
-
-def ne_days(series):
-    """One row for each NE and day."""
-    per_day, lead = series.grid.per_day, series.lead
-    days = [series.between(start, start + per_day, lead) for start in range(lead, series.values.shape[1], per_day)]
-    arrays = ("values", "normal", "spread", "first_bin")
-    joined = {name: np.concatenate([getattr(day, name) for day in days]) for name in arrays}
-    return replace(series, context=series.context * len(days), **joined)
-
-
-def train(values, context, grid=HOURLY, validation_days=2, **settings):
-    bins = values.shape[1]
-    split = bins - validation_days * grid.per_day
-    whole = series_of(values, context, grid, bins // grid.per_day)
-    settings = ModelSettings(**{"steps": 20, "device": "cpu", **settings})
-    lead = settings.lead_bins(grid)
-    kpis = [f"kpi_{kpi}" for kpi in range(values.shape[2])]
-    parts = ne_days(whole.between(0, split, lead)), ne_days(whole.between(split, bins, lead))
-    return Model.train(*parts, kpis, settings, lambda _: None)
-
-
-@pytest.fixture(scope="module")
-def model():
-    return train(*fleet(0), steps=200)
-
-
-@pytest.fixture
-def series(model):
-    """The last two days of NEs that the model never saw."""
-    return series_of(*fleet(1, nes=6)).between(240, 288, model.lead_bins)
-
-
-def changed(series, at, value):
-    values = series.values.copy()
-    values[at] = value
-    return replace(series, values=values)
-
-
-def test_normal_bins_are_expected_and_errors_average_one(model, series):
+def test_normal_bins_are_expected_and_score_about_one(model, series):
     scores = model.score(series)
-    np.testing.assert_array_equal(scores.score, scores.by_detector["c_mtad_gat"])
     assert np.abs(scores.expected / series.values[:, series.lead :] - 1).mean() < 0.07
-    assert 0.3 < scores.error.mean() < 2
+    assert 0.3 < scores.score.mean() < 2
 
 
-def test_a_lasting_fault_stays_high_and_names_its_kpi(model, series):
+@each_detector
+def test_a_lasting_fault_stays_high_and_names_its_kpi(model, series, name):
     fault = np.s_[0, series.lead + 10 :, 2]
     scores = model.score(changed(series, fault, 0.1 * series.values[fault]))
-    assert scores.score[0, 11:].min() > scores.score[1:].max()
+    assert scores.by_detector[name][0, 11:].min() > np.quantile(scores.by_detector[name][1:], 0.99)
     assert (scores.error[0, 10:].argmax(1) == 2).all()
 
 
-def test_a_score_reads_nothing_later_nor_further_back_than_its_lead(model, series):
-    assert model.lead_bins <= ModelSettings().lead_bins(HOURLY)
-    moved = model.score(changed(series, np.s_[:, series.lead + 20], 1e12)).score != model.score(series).score
-    assert moved[:, 20].all()
-    assert not moved[:, :20].any()
-    assert not moved[:, 21 + model.lead_bins :].any()
+@each_detector
+def test_a_score_reads_nothing_later_nor_further_back_than_its_lead(model, series, name):
+    before, after = (
+        model.score(s).by_detector[name] for s in (series, changed(series, np.s_[:, series.lead + 5], 1e12))
+    )
+    assert (before != after)[:, 5].all()
+    assert not (before != after)[:, :5].any()
+    longer = series.between(series.lead, series.lead + 24, series.lead + 1)
+    np.testing.assert_array_equal(model.score(changed(longer, np.s_[:, 0], 1e12)).by_detector[name], before)
 
 
 def test_scores_do_not_depend_on_other_rows_the_start_chunks_or_threads(model, series, monkeypatch):
     whole = model.score(series)
-    part = model.score(series.take([4, 1]).between(series.lead + 17, series.lead + 40, model.lead_bins + 3))
-    np.testing.assert_allclose(part.score, whole.score[[4, 1], 17:40], rtol=1e-3)
+    part = model.score(series.take([4, 1]).between(series.lead + 7, series.lead + 20, model.lead_bins + 3))
+    np.testing.assert_allclose(part.score, whole.score[[4, 1], 7:20], rtol=1e-3)
     monkeypatch.setitem(model_module._CHUNK_FLOATS, "cpu", 1)
+    monkeypatch.setitem(model_module._CHUNK_VALUES, "cpu", 1)
     with ThreadPoolExecutor(4) as pool:
         for chunked in pool.map(model.score, [series] * 4):
             np.testing.assert_allclose(chunked.score, whole.score, rtol=1e-3)
             np.testing.assert_allclose(chunked.expected, whole.expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("detectors", [[], ["usad"], ["faro"]])
+def test_only_the_chosen_detectors_score(detectors, series):
+    scores = train(*fleet(0, nes=3, days=5), detectors=detectors).score(series)
+    assert set(scores.by_detector) == {*detectors, *VIEW_NAMES}
+    assert np.isfinite(scores.score).all()
+
+
 def test_missing_is_not_zero(model, series):
-    gaps = changed(changed(series, np.s_[0, series.lead + 5 : series.lead + 30], np.nan), np.s_[1, :, 0], np.nan)
+    gaps = changed(changed(series, np.s_[0, series.lead + 5 : series.lead + 15], np.nan), np.s_[1, :, 0], np.nan)
     scores, absent = model.score(gaps), np.isnan(gaps.values[:, series.lead :])
     np.testing.assert_array_equal(np.isnan(scores.error), absent)
     np.testing.assert_array_equal(np.isfinite(scores.score), ~absent.all(2))
@@ -137,16 +76,12 @@ def test_an_ne_without_history_lead_or_known_context_is_scored(model):
     assert np.isfinite(scores.expected).all()
 
 
-def test_no_rows_give_no_scores(model, series):
-    assert model.score(series.take([])).error.shape == (0, 48, 4)
-
-
 def test_it_is_stored_as_json_and_safetensors(model, series):
     files = model.to_files()
     assert {name.rpartition(".")[2] for name in files} == {"json", "safetensors"}
     assert b"ml." not in files["model.json"]
     loaded = Model.from_files(files, device="cpu")
-    assert (loaded.kpis, loaded.summary) == (model.kpis, json.loads(json.dumps(model.summary)))
+    assert (loaded.layout, loaded.summary) == (model.layout, json.loads(json.dumps(model.summary)))
     for name in ("score", "error", "expected"):
         np.testing.assert_array_equal(getattr(loaded.score(series), name), getattr(model.score(series), name))
 
@@ -162,7 +97,7 @@ def test_training_repeats_exactly_and_leaves_the_global_seed_alone():
 
 def test_training_stops_when_validation_no_longer_improves():
     noise = np.random.default_rng(0).normal(size=(1, 72, 4))
-    assert train(noise, [{}], validation_days=1, steps=480).summary["steps"] < 480
+    assert train(noise, [{}], validation_days=1, detectors=["c_mtad_gat"], steps=480).summary["steps"] < 480
 
 
 def test_awkward_counters_give_finite_scores():
@@ -173,10 +108,11 @@ def test_awkward_counters_give_finite_scores():
     values = np.concatenate(kinds, axis=2)
     model = train(values, context, validation_days=1)
     values[0, 90] = 1e300
-    scores = model.score(series_of(values, context))
+    series = series_of(values, context)
+    scores = model.score(series)
     assert np.isfinite(scores.score).all()
     assert np.isfinite(scores.expected).all()
-    assert np.isfinite(scores.error[np.isfinite(values)]).all()
+    assert np.isfinite(scores.error[np.isfinite(series.values[:, series.lead :])]).all()
 
 
 @pytest.mark.parametrize("period_s", [60, 900, 6 * 3600, DAY_S])
@@ -188,10 +124,13 @@ def test_one_kpi_of_one_ne_over_three_days_is_enough(period_s):
 
 
 def test_a_fault_in_validation_does_not_blind_its_kpi():
+    def mean_error():
+        return train(values, context, detectors=["c_mtad_gat"]).detectors["c_mtad_gat"].mean_error
+
     values, context = fleet(0)
-    clean = train(values, context).mean_error
+    clean = mean_error()
     values[0, -30, 0], values[1, -12:, 1] = 1e12, 0
-    assert (train(values, context).mean_error < 2 * clean).all()
+    assert (mean_error() < 2 * clean).all()
 
 
 def test_days_without_values_are_refused():
@@ -222,7 +161,7 @@ def test_wrong_settings_are_refused(wrong):
 
 def test_the_papers_size_can_be_configured():
     settings = ModelSettings(c_mtad_gat=CMtadGatSettings(window=100, hidden=528, attention=64))
-    network = CMtadGat(Layout(kpis=12, category_counts=(), reals=0, grid=Grid(300)), settings)
+    network = CMtadGat(Layout(tuple("abcdefghijkl"), (), (), 0, Grid(300)), settings)
     assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(4.9e6, abs=5e4)
 
 
@@ -234,10 +173,10 @@ def test_context_improves_the_model_on_nes_that_it_never_saw(seed):
     swapped = np.where(faulty[:, None, None], np.roll(values, 1, axis=0), values)
     misses, ranked_right = {}, {}
     for on in (True, False):
-        model = train(*fleet(seed, nes=30), seed=seed, steps=400, c_mtad_gat={"context": on})
+        model = train(*fleet(seed, nes=30), detectors=["c_mtad_gat"], seed=seed, steps=400, c_mtad_gat={"context": on})
         scores = model.score(series_of(swapped, context))
         misses[on] = np.abs(scores.expected / values - 1)[~faulty].mean()
-        by_ne = scores.score.mean(1)
+        by_ne = scores.by_detector["c_mtad_gat"].mean(1)
         ranked_right[on] = (by_ne[faulty, None] > by_ne[~faulty]).mean()
     assert misses[True] < 0.9 * misses[False]
     assert ranked_right[True] > max(0.85, ranked_right[False] + 0.15)

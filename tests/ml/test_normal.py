@@ -4,11 +4,26 @@ import numpy as np
 import pytest
 
 from ml.grid import DAY_S, Grid
-from ml.normal import seasonal_normal
+from ml.normal.fit import fit_normal
 from ml.settings import NORMAL_DAYS
 
 HOURLY = Grid(3600)
 DAYS = range(20_000, 20_030)
+
+
+def normal_of(values, grid, held, day, look_ahead_until=None):
+    return fit_normal(values, np.zeros((len(values), 1, 0)), grid, held, day, look_ahead_until)
+
+
+def seasonal_normal(values, grid, held, wanted, look_ahead_until=None):
+    """The normal and the spread of the wanted days, each (ne, bin, kpi)."""
+    normals, spreads = [], []
+    for day in wanted:
+        own = normal_of(values, grid, held, day, look_ahead_until)
+        resting = own.weekend[:, grid.weekday(grid.bins(range(day, day + 1)))]
+        normals.append(np.where(resting, own.resting, own.ordinary))
+        spreads.append(own.spread)
+    return np.concatenate(normals, axis=1), np.concatenate(spreads, axis=1)
 
 
 def rhythm(grid, days=DAYS):
@@ -111,3 +126,33 @@ def test_only_an_ne_that_lacks_days_looks_ahead():
     assert np.isfinite(ahead[0]).all()
     assert np.isnan(plain[0]).all()
     np.testing.assert_array_equal(ahead[1:], plain[1:])
+
+
+def test_spikes_widen_the_spread_only_once_they_are_a_habit():
+    def spread(days):
+        values = 100 + np.random.default_rng(0).normal(size=(1, len(DAYS) * 24, 1))
+        for index in days:
+            values[0, index * 24 + index % 12 : index * 24 + index % 12 + 2] += 100
+        return normal_of(values, HOURLY, DAYS, DAYS[20]).spread.mean()
+
+    assert spread([10, 13, 17]) < 3 * spread([]) < 20 < spread(range(8, 20, 2))
+
+
+def test_a_level_that_filled_yesterday_is_recorded_unless_it_is_a_stop():
+    values = noisy(nes=4, kpis=1)
+    values[0, day(19)] *= 2
+    values[1, 19 * 24 + 16 : 20 * 24] *= 2
+    values[2, day(19)] = 0
+    values[3] = 0
+    values[3, day(19)] = 5
+    own = normal_of(values, HOURLY, DAYS, DAYS[20])
+    np.testing.assert_allclose(own.gain[:, 0], [2, 1, 1, 1], atol=0.05)
+    np.testing.assert_array_equal(own.offset[:, 0], [0, 0, 0, 5])
+
+
+def test_relations_tell_one_kpi_leaving_from_all_moving_together():
+    rng = np.random.default_rng(0)
+    values = 100 + 5 * rng.normal(size=(1, len(DAYS) * 24, 1)) + 0.5 * rng.normal(size=(1, len(DAYS) * 24, 6))
+    relation = normal_of(values, HOURLY, DAYS, DAYS[20]).relation[0]
+    together, alone = np.full(6, 2.0) @ relation, np.array([2.0, 0, 0, 0, 0, 0]) @ relation
+    assert np.abs(together).max() < 2.5 < 8 < alone[0]

@@ -1,5 +1,7 @@
 """Each NE's seasonal normal: what its own recent days say a KPI should be at this local time, and how surely."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -25,39 +27,49 @@ _SWING_SHARE = 0.4
 _LARGEST = 1e30
 
 
-def seasonal_normal(
-    values: Floats, grid: Grid, held: range, wanted: range, look_ahead_until: int | None = None
-) -> tuple[Singles, Singles]:
-    """The normal and the spread of the `wanted` days, each (ne, bin, kpi) in the KPI's units; NaN without history.
+class Seasons(NamedTuple):
+    """In the KPIs' units; NaN without history. A slot is a bin of the UTC day."""
 
-    `values` is (ne, bin, kpi) over the whole UTC days `held`, with any strides. Day d reads only its own NE's
-    NORMAL_DAYS days before d. A day before `look_ahead_until` makes up for those on which the NE has no value at
-    all with later ones, up to d + NORMAL_DAYS and before `look_ahead_until`.
+    profiles: Singles
+    """(ne, kpi, 2, slot): on ordinary days, and at the weekend."""
+    weekend: NDArray[np.bool_]
+    """(ne, kpi, weekday): which days follow the second profile."""
+    spread: Singles
+    """(ne, kpi, slot): a robust standard deviation about the profile. It is 0 for a constant."""
+    deviations: Singles
+    """(ne, kpi, peer, slot): of the days that it was fitted to."""
 
-    The spread is a robust standard deviation about the normal. It is 0 for a constant, and NaN where the history
-    is too short to tell.
+
+class Peers(NamedTuple):
+    """Where in the held bins each slot of a day finds its peers, and their stand-ins: (peer, slot); -1 for nowhere.
+
+    Peer p falls on the local weekday p % 7.
     """
-    nes, bins, kpis = values.shape
-    if bins != len(held) * grid.per_day:
-        raise ValueError(f"{len(held)} days are {len(held) * grid.per_day} bins, but values has {bins}")
-    normal = np.empty((nes, len(wanted) * grid.per_day, kpis), dtype=np.float32)
-    spread = np.empty_like(normal)
-    by_kpi = np.asarray(values, dtype=np.float64).transpose(2, 0, 1)
-    reported = np.ones((nes, len(held)), dtype=np.bool_)
-    if look_ahead_until is not None and wanted.start < look_ahead_until:
+
+    earlier: Ints
+    later: Ints
+    weekday: Ints
+    """(slot,): the day's own."""
+
+
+def fit_seasons(by_kpi: Floats, grid: Grid, peers: Peers) -> Seasons:
+    """`by_kpi` is (kpi, ne, bin) over whole UTC days."""
+    kpis, nes, bins = by_kpi.shape
+    seasons = Seasons(
+        np.empty((nes, kpis, 2, grid.per_day), dtype=np.float32),
+        np.empty((nes, kpis, 7), dtype=np.bool_),
+        np.empty((nes, kpis, grid.per_day), dtype=np.float32),
+        np.empty((nes, kpis, NORMAL_DAYS, grid.per_day), dtype=np.float32),
+    )
+    reported = np.ones((nes, bins // grid.per_day), dtype=np.bool_)
+    if (peers.later >= 0).any():
         _mark_reported_days(by_kpi, grid.per_day, reported)
-    reaches = _NORMAL_REACH_S // grid.period_s, _SPREAD_REACH_S // grid.period_s
-    for index, day in enumerate(wanted):
-        earlier, later, weekday = _same_local_time(grid, held, day, look_ahead_until)
-        _fill_day(by_kpi, reported, earlier, later, weekday, *reaches, index * grid.per_day, normal, spread)
-    return normal, spread
+    _fill_day(by_kpi, reported, *peers, _NORMAL_REACH_S // grid.period_s, _SPREAD_REACH_S // grid.period_s, *seasons)
+    return seasons
 
 
-def _same_local_time(grid: Grid, held: range, day: int, look_ahead_until: int | None) -> tuple[Ints, Ints, Ints]:
-    """Where in the held bins each bin of `day` finds its peers, and their stand-ins; -1 for nowhere.
-
-    Both are (peer, slot), and peer p falls on the local weekday p % 7. The third array is each slot's own weekday.
-    """
+def find_peers(grid: Grid, held: range, day: int, look_ahead_until: int | None) -> Peers:
+    """The same local time on the NORMAL_DAYS days before; later days stand in only before `look_ahead_until`."""
     bins = np.asarray(grid.bins(range(day, day + 1)))
     local, weekday = grid.local_s(bins), grid.weekday(bins)
     peer = np.arange(NORMAL_DAYS)[:, None]
@@ -76,7 +88,7 @@ def _same_local_time(grid: Grid, held: range, day: int, look_ahead_until: int | 
     stop_day = day if look_ahead_until is None else min(look_ahead_until, day + NORMAL_DAYS + 1)
     # The oldest peers are the first to be lacking, and get the nearest stand-ins of their weekday.
     days_ahead = np.where(days_back == NORMAL_DAYS, NORMAL_DAYS, NORMAL_DAYS - days_back)
-    return find(-days_back, day - NORMAL_DAYS, day), find(days_ahead, day + 1, stop_day), weekday
+    return Peers(find(-days_back, day - NORMAL_DAYS, day), find(days_ahead, day + 1, stop_day), weekday)
 
 
 @njit(nogil=True, cache=True)
@@ -99,18 +111,16 @@ def _fill_day(
     weekday: Ints,
     normal_reach: int,
     spread_reach: int,
-    offset: int,
-    normal: Singles,
-    spread: Singles,
+    all_profiles: Singles,
+    weekends: NDArray[np.bool_],
+    spreads: Singles,
+    all_deviations: Singles,
 ) -> None:
     slots = len(weekday)
     source = earlier.copy()
     looks_ahead = (later >= 0).any()
     peers = np.empty((NORMAL_DAYS, slots), dtype=np.float32)
     work = np.empty_like(peers)
-    # Row 0 is for ordinary days, row 1 for the weekend.
-    profiles = np.empty((2, slots), dtype=np.float32)
-    day_spread = np.empty(slots, dtype=np.float32)
     for ne in range(by_kpi.shape[1]):
         if looks_ahead:
             for peer in range(NORMAL_DAYS):
@@ -124,16 +134,17 @@ def _fill_day(
                     at = source[peer, slot]
                     value = history[at] if at >= 0 else np.nan
                     peers[peer, slot] = value if abs(value) < _LARGEST else np.nan
+            profiles, spread, deviations = all_profiles[ne, kpi], spreads[ne, kpi], all_deviations[ne, kpi]
             weekend = _fit_profiles(peers, work, normal_reach, profiles)
+            weekends[ne, kpi] = weekend > 0
             for peer in range(NORMAL_DAYS):
                 profile = profiles[weekend[peer % 7]]
                 for slot in range(slots):
-                    work[peer, slot] = peers[peer, slot] - profile[slot]
-            _fit_spread(work, weekday, spread_reach, day_spread)
-            least = _SWING_SHARE * _daily_swing(peers)
+                    work[peer, slot] = deviations[peer, slot] = peers[peer, slot] - profile[slot]
+            _fit_spread(work, weekday, spread_reach, spread)
+            least = np.float32(_SWING_SHARE * _daily_swing(peers))
             for slot in range(slots):
-                normal[ne, offset + slot, kpi] = profiles[weekend[weekday[slot]], slot]
-                spread[ne, offset + slot, kpi] = least if day_spread[slot] < least else day_spread[slot]
+                spread[slot] = least if spread[slot] < least else spread[slot]
 
 
 @njit(nogil=True, cache=True)
@@ -154,6 +165,8 @@ def _fit_profiles(peers: Singles, work: Singles, reach: int, profiles: Singles) 
             _median(work[: count + 1], profiles[kind])
         _smooth(profiles[1], reach)
     _smooth(profiles[0], reach)
+    if not weekend.any():
+        profiles[1] = profiles[0]
     return weekend
 
 

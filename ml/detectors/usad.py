@@ -1,0 +1,67 @@
+"""USAD (Audibert et al., 2020), as the 5G private network paper uses it: one encoder and two decoders."""
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from ml.detectors.evidence import gather
+from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, squashed
+from ml.settings import ModelSettings
+
+_HIDDEN = 64
+_LATENT = 16
+
+
+class Usad(Detector):
+    name = "usad"
+
+    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+        super().__init__(layout, settings)
+        self.window, self.alpha = settings.usad.window_bins(layout.grid), settings.usad.alpha
+        self.sample_bins, self.sample_lead = self.window, self.window - 1
+        self.lead_bins = self.sample_lead + self.smoothing - 1
+        self.floats_per_bin = size = self.window * len(layout.kpis)
+        self.encoder = nn.Sequential(nn.Linear(size, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _LATENT))
+        self.first, self.second = (
+            nn.Sequential(nn.Linear(_LATENT, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, size)) for _ in range(2)
+        )
+
+    def loss(self, samples: Inputs, generator: torch.Generator, epoch: int) -> Tensor:
+        """Both decoders learn to reconstruct. With each epoch AE1 tries more to pass AE2, and AE2 to expose AE1."""
+        window, present = squashed(samples.residual).flatten(1), ~samples.residual.isnan().flatten(1)
+
+        def distance(output: Tensor) -> Tensor:
+            return ((_bounded(output) - window).square() * present).sum() / present.sum().clamp(min=1)
+
+        latent = self.encoder(window)
+        first = self.first(latent)
+        exposed = distance(self.second(self.encoder(_bounded(first).detach())))
+        if not self.training:
+            return self.alpha * distance(first) + (1 - self.alpha) * exposed
+        # The paper has an optimiser for each autoencoder. Each adversarial term here moves only its own.
+        passed = distance(_frozen(self.second, _frozen(self.encoder, _bounded(first))))
+        return (distance(first) + distance(self.second(latent))) / epoch + (1 - 1 / epoch) * (passed - exposed)
+
+    def assess(self, inputs: Inputs) -> Assessment:
+        return self.assess_residuals(inputs.residual)
+
+    def assess_residuals(self, residual: Tensor) -> Assessment:
+        """α‖W − AE1(W)‖² + (1 − α)‖W − AE2(AE1(W))‖², of each window's newest bin."""
+        kpis, observed = residual.shape[2], residual[:, self.sample_lead :]
+        windows = squashed(residual).flatten(1).unfold(1, self.window * kpis, kpis)
+        whole = _bounded(self.first(self.encoder(windows)))
+        hidden, last = self.second[:-1](self.encoder(whole)), self.second[-1]
+        first, second = whole[..., -kpis:], _bounded(hidden @ last.weight[-kpis:].T + last.bias[-kpis:])  # type: ignore[index]
+        error = torch.lerp((observed - second).square(), (observed - first).square(), self.alpha) / self.mean_error
+        expected = torch.lerp(second, first, self.alpha)
+        score = gather((observed - expected) / self.mean_error.sqrt(), self.smoothing, error)
+        return Assessment(score, error[:, self.smoothing - 1 :], expected[:, self.smoothing - 1 :])
+
+
+def _bounded(output: Tensor) -> Tensor:
+    """In place of the paper's sigmoid, which keeps AE2 from winning by running away."""
+    return 1.5 * output.tanh()
+
+
+def _frozen(module: nn.Module, x: Tensor) -> Tensor:
+    return functional_call(module, {name: weight.detach() for name, weight in module.named_parameters()}, x)

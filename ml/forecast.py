@@ -1,0 +1,56 @@
+"""Forecasts each NE's next bins, and runs USAD on the forecast."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ml.detectors.forecaster import Forecaster
+from ml.detectors.protocol import Inputs
+from ml.detectors.usad import Usad
+from ml.model import Model, Singles
+from ml.scaling import Frame
+from ml.series import Series
+
+
+class Forecast(NamedTuple):
+    """Of the bins after a series' lead. The first four are (row, bin, kpi), in the KPIs' units."""
+
+    low: Singles
+    median: Singles
+    high: Singles
+    normal: Singles
+    score: Singles
+    """(row, bin): USAD's, were the forecast to come true. NaN where no KPI has a forecast."""
+    worst: np.ndarray
+    """(row, bin): the KPI with the largest error then."""
+
+
+def forecast(model: Model, series: Series) -> Forecast:
+    """The bins come in whole lots of the horizon, and no lot sees its own values or later ones."""
+    with torch.inference_mode():
+        parts = [_forecast(model, frame, inputs) for _, frame, inputs in model.prepared(series)]
+    return Forecast(*(torch.cat(tensors).cpu().numpy() for tensors in zip(*parts, strict=True)))
+
+
+def _forecast(model: Model, frame: Frame, inputs: Inputs) -> tuple[Tensor, ...]:
+    forecaster, usad, lead = model.networks["forecast"], model.networks["usad"], model.lead_bins
+    assert isinstance(forecaster, Forecaster)
+    assert isinstance(usad, Usad)
+    horizon, seen = forecaster.horizon, inputs.between(lead - forecaster.sample_lead)
+    drift = forecaster.forecast(seen).cpu()
+    # A KPI gets a forecast if it had a value in the horizon before.
+    recent = seen.drift[:, :-1].unfold(1, forecaster.sample_lead, horizon)[..., -horizon:]
+    stale = recent.isnan().all(3).repeat_interleave(horizon, 1).cpu()
+    drift = functional.pad(drift.masked_fill(stale[..., None], torch.nan), (0, 0, 0, 0, lead, 0))
+    low, median, high = (frame.values(quantile, frame.normal) for quantile in drift.unbind(3))
+
+    expected = frame.expected(median)
+    future = frame.residual(median, expected)[:, lead:].unflatten(1, (-1, horizon)).to(model.device)
+    past = inputs.residual[:, lead - usad.lead_bins : -1].unfold(1, usad.lead_bins, horizon).mT
+    score, error, *_ = usad.assess_residuals(torch.cat([past, future], 2).flatten(0, 1))
+    assert error is not None
+    judged = (part.reshape(len(future), -1) for part in (score, error.nan_to_num().argmax(2)))
+    return *(part[:, lead:] for part in (low, median, high, expected)), *judged

@@ -1,0 +1,46 @@
+"""What a trained model does on the validation days: the scores that thresholds come from, and its challenge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ml.forecast import forecast
+from ml.metrics import average_precision
+from ml.model import Model, Singles
+from ml.teaching import Sample
+
+# Two trainings on the same days differ by about this much.
+_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Verdict:
+    accepted: bool
+    verdict: str
+    champion_auc_pr: float | None = None
+    challenger_auc_pr: float | None = None
+
+
+def validation_scores(model: Model, validation: Sample) -> dict[str, Singles]:
+    """Each is (row, bin), a row being one NE's day; NaN in labelled outages."""
+    series = validation.series
+    scores = {"score": model.score(series).score}
+    if "forecast" in model.networks:
+        scores["forecast"] = forecast(model, series).score
+    labelled = validation.outage[:, series.lead :] > 0
+    return {name: np.ascontiguousarray(np.where(labelled, np.float32("nan"), score)) for name, score in scores.items()}
+
+
+def challenge(champion: Model, challenger: Model, validation: Sample) -> Verdict:
+    """Without labels: both look for faults planted in the stable NEs' validation days, which neither learned from."""
+    ours, theirs = ((m.layout.kpis, m.layout.features, list(m.detectors)) for m in (champion, challenger))
+    if ours != theirs:
+        return Verdict(True, "accepted, because the configuration asks for other KPIs, features or detectors")
+    stable = ~validation.series.unstable
+    planted = validation.take(stable if stable.any() else ~stable).planted(challenger, seed=1)
+    faulty = planted.outage[:, planted.series.lead :] > 0
+    scores = (model.score(planted.series).score for model in (champion, challenger))
+    old, new = (average_precision(score[~np.isnan(score)], faulty[~np.isnan(score)]) for score in scores)
+    accepted = not new < old - _TOLERANCE
+    figures = f"it finds planted faults with an AUC-PR of {new:.3f}, against {old:.3f}"
+    return Verdict(accepted, f"{'accepted' if accepted else 'turned down'}: {figures}", old, new)

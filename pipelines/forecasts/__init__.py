@@ -1,0 +1,1 @@
+"""The `forecasts` table (`build`), and the `warnings` that come of it."""

@@ -1,0 +1,66 @@
+"""The `forecasts` table. A forecast is issued every `horizon` bins, so each bin has one."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from pipelines.days import timestamps
+from pipelines.dense import from_floats, write_dense
+from pipelines.ingest.census import Census
+from pipelines.lake.snapshot import DataFile
+from pipelines.lake.tables import FORECASTS, SINGLE
+from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.scoring import Scoring, Shard
+from pipelines.training.versions import serving, usable_versions
+from pipelines.work import Outcome, Work
+
+_PREFIXES = ("low", "forecast", "high")
+
+
+def forecast_reach(work: Work, days: range) -> tuple[range, range]:
+    """The days to build for a run of `days`, and the bins that have a forecast by now."""
+    due, per_day = Census.load(work).due, work.grid.per_day
+    horizon = serving(usable_versions(work), due.stop // per_day).horizon or 1
+    ends_at_midnight = days.stop * per_day == due.stop
+    return range(days.start, days.stop + ends_at_midnight), range(due.start, (due.stop // horizon + 1) * horizon)
+
+
+def build_forecasts(work: Work, days: range) -> Outcome:
+    if not any(version.horizon for version in usable_versions(work)):
+        return Outcome()
+    days, reach = forecast_reach(work, days)
+    scoring, grid = Scoring(work, days), work.grid
+
+    def stamp(day: int, until_s: int) -> int:
+        return scoring.stamp(day, int(grid.bin_at(until_s)) - (serving(scoring.versions, day).horizon or 0))
+
+    def compute(stretch: Stretch) -> list[DataFile]:
+        forecasts = serving(scoring.versions, stretch.days.start).horizon
+        return scoring.run(stretch, lambda shard: partial(_write_shard, shard)) if forecasts else []
+
+    kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.reading.kpis)
+    fields = [pa.field(f"{prefix}_{kpi}", SINGLE) for kpi in kpis for prefix in _PREFIXES]
+    return refresh(work, work.table(FORECASTS), days, reach, Recipe(fields, stamp, compute, scoring.group))
+
+
+def _write_shard(shard: Shard) -> list[DataFile]:
+    from ml.forecast import forecast
+
+    version, kpis, files = shard.version, shard.version.reading.kpis, []
+    for stretch, series, _ in shard.spans(with_features=False):
+        made, bins = forecast(version.load(), series), np.asarray(stretch.bins)
+        issued_s = stretch.grid.start_s(bins - bins % (version.horizon or 1))
+        columns = {
+            "issued_at": timestamps(np.tile(issued_s, len(series))),
+            "score_usad": from_floats(made.score.ravel()),
+            "kpi": pa.array(kpis).take(made.worst.ravel()),
+            "value": from_floats(np.take_along_axis(made.median, made.worst[..., None], 2).ravel()),
+            "normal": from_floats(np.take_along_axis(made.normal, made.worst[..., None], 2).ravel()),
+            "model_version": pa.repeat(version.number, made.score.size),
+        }
+        for prefix, cells in zip(_PREFIXES, (made.low, made.median, made.high), strict=True):
+            by_kpi = np.ascontiguousarray(cells.reshape(-1, len(kpis)).T)
+            columns |= {f"{prefix}_{kpi}": from_floats(column) for kpi, column in zip(kpis, by_kpi, strict=True)}
+        files += write_dense(stretch, shard.nes, ~np.isnan(made.score), columns)
+    return files

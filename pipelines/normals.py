@@ -1,0 +1,84 @@
+"""The `normals` table: all that an NE's earlier days yield for a day, so that scoring need not read them again."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ml.detectors.stability import STABILITY_DAYS, judge_stability
+from ml.series import Normal
+from ml.settings import NORMAL_DAYS
+from pipelines.days import timestamps
+from pipelines.dense import Mask, from_floats, positions
+from pipelines.ingest.census import Census
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import NORMALS
+from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.series import Shelf, normal_columns, normal_of
+from pipelines.training.reading import Reading
+from pipelines.training.versions import ModelVersion, serving, usable_versions
+from pipelines.work import Outcome, Work
+
+
+def build_normals(work: Work, days: range) -> Outcome:
+    grid, census, versions = work.grid, Census.load(work), usable_versions(work)
+    days = range(days.start, days.stop + (days.stop * grid.per_day == census.due.stop))
+    readings = [version.reading for version in versions]
+    shelf = Shelf.fresh(work, census, _spanning([r.history(days) for r in readings]), readings[0].recent(days))
+
+    def reads(days: range) -> tuple[range, range]:
+        reading = serving(versions, days.start).reading
+        return grid.bins(reading.history(days)), grid.bins(reading.recent(days))
+
+    def stamp(day: int, _: int) -> int:
+        return digest(serving(versions, day).checksums, shelf.stamp(*reads(range(day, day + 1))))
+
+    def compute(stretch: Stretch) -> list[DataFile]:
+        version, bins = serving(versions, stretch.days.start), reads(stretch.days)
+        values_per_ne = len(bins[0]) * len(version.reading.kpis) + len(bins[1]) * len(version.features)
+        shards = work.shards(census.nes_before(bins[0].stop), values_per_ne)
+        tasks = [partial(_write_shard, shelf.of(nes, *bins), bins, stretch, version, nes) for nes in shards]
+        return [file for files in work.run(tasks) for file in files]
+
+    def group(day: int) -> tuple[int, bool]:
+        return serving(versions, day).number, day < readings[0].in_sample_until
+
+    # A forecast made at midnight needs the next day's, and a need to retrain shows there first.
+    whole_days = grid.bins(range(census.days.start, census.due.stop // grid.per_day + 1))
+    return refresh(work, work.table(NORMALS), days, whole_days, Recipe((), stamp, compute, group))
+
+
+def read_normal(normals: Snapshot, reading: Reading, nes: Sequence[str], day: int) -> tuple[Normal, Mask]:
+    """With which NEs are unstable. An NE without a row has no history."""
+    from ml.normal.fit import fit_normal
+
+    grid, sizes = reading.grid, (len(reading.kpis), len(reading.features))
+    start_s = int(grid.start_s(day * grid.per_day))
+    rows = normals.between(start_s, start_s + 1).read(["ne", "unstable", *Normal._fields], nes)
+    nothing = (np.full((1, NORMAL_DAYS * grid.per_day, size), np.nan) for size in sizes)
+    unknown = fit_normal(*nothing, grid, range(day - NORMAL_DAYS, day), day)  # type: ignore[call-arg, arg-type]
+    place = np.full(len(nes), len(rows))
+    place[positions(rows["ne"], pa.array(nes, pa.string()))] = np.arange(len(rows))
+    normal = Normal.joined([normal_of(rows, grid, *sizes), unknown]).take(place)
+    return normal, np.append(rows["unstable"].to_numpy().astype(bool), False)[place]
+
+
+def _spanning(ranges: list[range]) -> range:
+    return range(min(days.start for days in ranges), max(days.stop for days in ranges))
+
+
+def _write_shard(
+    shelf: Shelf, bins: tuple[range, range], stretch: Stretch, version: ModelVersion, nes: Sequence[str]
+) -> list[DataFile]:
+    model, grid, files = version.load(), stretch.grid, []
+    loaded = shelf.load(version.reading, nes, *bins)
+    for span in stretch.spans:
+        normal, before = loaded.normal(span.day), grid.bins(range(span.day - STABILITY_DAYS, span.day))
+        series = loaded.series(before, span.day, normal, [{}] * len(nes), np.zeros(len(nes), dtype=bool))
+        unstable, confidence = judge_stability(model.confidence(series))
+        columns = {"ne": nes, "time": timestamps([span.start_s] * len(nes)), **dict(normal_columns(normal))}
+        rows = pa.table(columns | {"confidence": from_floats(confidence), "unstable": unstable})
+        files.append(stretch.target.write(rows.filter(normal.days_held > 0), span))
+    return files

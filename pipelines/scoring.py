@@ -1,0 +1,70 @@
+"""What `scores` and `forecasts` share: each task loads its shard's series, span by span, for the serving model."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from ml.series import Series
+from pipelines.dense import within
+from pipelines.ingest.census import Census
+from pipelines.ingest.context import Context
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import NORMALS
+from pipelines.normals import build_normals, read_normal
+from pipelines.refresh import Stretch
+from pipelines.series import Loaded, Shelf
+from pipelines.training.versions import ModelVersion, serving, usable_versions
+from pipelines.work import Work
+
+
+@dataclass(frozen=True)
+class Shard:
+    nes: Sequence[str]
+    context: list[Mapping[str, str]]
+    stretch: Stretch
+    version: ModelVersion
+    shelf: Shelf
+    normals: Snapshot
+
+    def spans(self, with_features: bool = True) -> Iterator[tuple[Stretch, Series, Loaded]]:
+        reading, stretch = self.version.reading, self.stretch
+        bins = reading.led(stretch.bins)
+        loaded = self.shelf.load(reading, self.nes, bins, bins if with_features else range(0))
+        for span in stretch.spans:
+            normal, unstable = read_normal(self.normals, reading, self.nes, span.day)
+            series = loaded.series(stretch.bins_of(span), span.day, normal, self.context, unstable)
+            yield Stretch(stretch.grid, (span,), stretch.target), series, loaded
+
+
+class Scoring:
+    """Brings up to date all that those days' series are made of."""
+
+    def __init__(self, work: Work, days: range) -> None:
+        self.work, self.census, self.context = work, Census.load(work), Context.load(work)
+        self.versions = usable_versions(work)
+        build_normals(work, days)
+        led = range(days.start - work.grid.days_holding(max(v.reading.lead for v in self.versions)), days.stop)
+        self.shelf, self.normals = Shelf.fresh(work, self.census, led, led), work.table(NORMALS).snapshot
+
+    def stamp(self, day: int, stop_bin: int) -> int:
+        """Of the series from the day's start to that bin."""
+        grid, version = self.work.grid, serving(self.versions, day)
+        bins, normals = version.reading.led(range(day * grid.per_day, stop_bin)), self.normals.by_day.get(day, ())
+        rest = sorted({file.span.stamp for file in normals}), self.context.stamp(day), self.census.stamp(stop_bin)
+        return digest(version.checksums, self.shelf.stamp(bins, bins), rest)
+
+    def group(self, day: int) -> tuple[int, int]:
+        return serving(self.versions, day).number, self.context.stamp(day)
+
+    def run(self, stretch: Stretch, task: Callable[[Shard], Callable[[], list[DataFile]]]) -> list[DataFile]:
+        day, grid = stretch.days.start, stretch.grid
+        version, normals = serving(self.versions, day), within(self.normals, grid, grid.bins(stretch.days))
+        bins, kpis = version.reading.led(stretch.bins), len(version.reading.kpis)
+        values_per_ne = len(bins) * (kpis + len(version.features)) + kpis * (kpis + 6 * grid.per_day)
+        tasks = []
+        for nes in self.work.shards(self.census.nes_before(stretch.bins.stop), values_per_ne):
+            context = [self.context.of(ne, day) for ne in nes]
+            tasks.append(
+                task(Shard(nes, context, stretch, version, self.shelf.of(nes, bins, bins), normals.holding(nes)))
+            )
+        return [file for files in self.work.run(tasks) for file in files]

@@ -1,0 +1,39 @@
+"""When a domain's model should be trained again."""
+
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from ml.grid import DAY_S
+from pipelines.days import day_number
+from pipelines.errors import some
+from pipelines.ingest.census import Census
+from pipelines.lake.tables import CHALLENGES, NORMALS
+from pipelines.training.split import split_days
+from pipelines.training.versions import model_versions
+from pipelines.work import Work
+
+
+class Due(NamedTuple):
+    until: int
+    """The day after the last that it would learn from."""
+    reason: str
+
+
+def retraining_due(work: Work) -> Due | None:
+    """All the NEs' needs are pooled, and met at most once for each new day that there is to learn from."""
+    versions = model_versions(work)
+    if not versions or not (unstable := unstable_nes(work)):
+        return None
+    tried = [day_number(row["validated_until"]) for row in work.table(CHALLENGES).records()]
+    until = split_days(work, Census.load(work)).days.stop
+    if until <= max([versions[-1].validated_until, *tried]):
+        return None
+    return Due(until, f"Faro's confidence has stayed low on {some(sorted(unstable), 3)}")
+
+
+def unstable_nes(work: Work) -> set[str]:
+    """On the newest day that has a normal."""
+    normals = work.table(NORMALS).snapshot
+    start_s = int(work.grid.start_s(max(normals.by_day, default=0) * work.grid.per_day))
+    return set(normals.between(start_s, start_s + DAY_S).read(["ne"], where=pc.field("unstable"))["ne"].to_pylist())
