@@ -1,6 +1,7 @@
 """Runs the public sets, and simulated networks, with default settings into lakes that the benchmarks share."""
 
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -8,10 +9,20 @@ import yaml
 from assets.steps import STEPS
 from pipelines.config.load import load_config
 from pipelines.ingest.census import Census
+from pipelines.labels import Label, read_labels
 from pipelines.simulated import write_exports, write_inventory
 from pipelines.work import Work
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class DataSet:
+    name: str
+    domain: dict
+    events: list[Label]
+    kpi_events: list[Label]
+    """The same faults, split where the labels say when each KPI was affected."""
 
 
 def add_lakes_option(parser):
@@ -20,7 +31,7 @@ def add_lakes_option(parser):
 
 def lakes_of(options):
     options.kept = options.lakes or tempfile.TemporaryDirectory()
-    return options.lakes or Path(options.kept.name)
+    return (options.lakes or Path(options.kept.name)).absolute()
 
 
 def run_domain(folder, domain):
@@ -32,12 +43,22 @@ def run_domain(folder, domain):
     return work
 
 
-def run_set(lakes, name, labelled=False):
-    """`labelled` gives it the set's labels, of which training reads those before `train.until`."""
-    domain = yaml.safe_load((DATA / name / "kpiwatch.yaml").read_text())["domains"]["main"]
+def load_set(name, labelled=False):
+    """`labelled` gives the pipeline the set's labels, of which training reads those before `train.until`."""
+    domain, labels = (
+        yaml.safe_load((DATA / name / "kpiwatch.yaml").read_text())["domains"]["main"],
+        DATA / name / "labels.csv",
+    )
     domain["source"]["path"] = str(DATA / name / domain["source"]["path"])
-    labels = {"labels": str(DATA / name / "labels.csv")} if labelled else {}
-    return run_domain(lakes / (name + "-labelled" * labelled), domain | labels)
+    events = read_labels(str(labels), "UTC") if labels.exists() else []
+    return DataSet(
+        name + "-labelled" * labelled, domain | ({"labels": str(labels)} if labelled else {}), events, events
+    )
+
+
+def run_set(lakes, name, labelled=False):
+    data = load_set(name, labelled)
+    return run_domain(lakes / data.name, data.domain)
 
 
 def run_network(folder, network, **settings):
