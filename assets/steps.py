@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pipelines.alarms.update import update_alarms
 from pipelines.checks.suites import CHECKS
+from pipelines.drift import update_drift
 from pipelines.features.build import build_features
 from pipelines.features.choice import choose_features
 from pipelines.feed.faults import update_feed_faults
@@ -17,6 +18,7 @@ from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
 from pipelines.normals import build_normals
+from pipelines.notes import update_notes
 from pipelines.scores import build_scores
 from pipelines.training.outage_kinds import list_outage_kinds
 from pipelines.training.thresholds import set_thresholds
@@ -69,11 +71,13 @@ STEPS = (
         on_spark=True,
     ),
     Step({"scores": tables.SCORES}, build_scores, ("normals", "context"), by_day=True, on_spark=True),
+    Step({"drift": tables.DRIFT}, update_drift, ("scores", "thresholds")),
     Step(
         {"alarms": tables.ALARMS, "incidents": tables.INCIDENTS},
         update_alarms,
-        ("scores", "thresholds", "outage_kinds"),
+        ("scores", "drift", "outage_kinds"),
     ),
+    Step({"notes": tables.NOTES}, update_notes, ("scores", "normals", "context")),
     Step({"forecasts": tables.FORECASTS}, build_forecasts, ("normals", "context"), by_day=True, on_spark=True),
     Step({"warnings": tables.WARNINGS}, build_warnings, ("forecasts", "scores", "thresholds"), by_day=True),
 )

@@ -31,7 +31,8 @@ def quality(work, labels):
             normal[nes.index(label.ne), first:stop] = False
     return (
         f"AUC-PR {evaluate(work, labels).auc_pr['score_faro']:.3f}; above a half within 10 minutes for "
-        f"{np.mean(np.array(minutes) <= 10):.1%} of {len(minutes)} outages, and on {raised[normal].mean():.2%} of normal bins"
+        f"{np.mean(np.array(minutes) <= 10):.1%} of {len(minutes)} outages, "
+        f"and on {raised[normal].mean():.2%} of normal bins"
     )
 
 

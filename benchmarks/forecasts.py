@@ -14,7 +14,8 @@ from pipelines.ingest.census import Census
 from pipelines.lake.tables import ALARMS, COUNTERS, FORECASTS, WARNINGS
 from pipelines.training.versions import model_versions
 
-GRID, DAYS, DECLINE_HOURS = Grid(900), range(20_000, 20_028), 24
+GRID, DAYS, DECLINE_HOURS = Grid(900), range(20_000, 20_028), 96
+KPIS = {"drop_rate": {"formula": "erab_drop / erab_succ", "bad": "high"}}
 
 
 def errors(work):
@@ -33,18 +34,18 @@ def errors(work):
     ratios = [np.exp(np.log(ours[varies] / peer[varies]).mean()) for peer in theirs]
     inside = ((read(FORECASTS, "low_") <= truth) & (truth <= read(FORECASTS, "high_")))[known].mean()
     return (
-        f"{version.horizon} bins ahead, the error is {ratios[0]:.2f} of yesterday's and {ratios[1]:.2f} of last week's; "
-        f"{inside:.0%} of values are inside the 90% interval"
+        f"{version.horizon} bins ahead, the error is {ratios[0]:.2f} of yesterday's and {ratios[1]:.2f} of last "
+        f"week's; {inside:.0%} of values are inside the 90% interval"
     )
 
 
 def warnings(folder):
-    network, rng = simulate(GRID, DAYS, sites=40, seed=7), np.random.default_rng(7)
+    network, rng = simulate(GRID, DAYS, sites=30, seed=7), np.random.default_rng(7)
     length, unseen = DECLINE_HOURS * 3600 // GRID.period_s, GRID.bins(DAYS[21:])
     for ne in rng.choice(network.nes, 30, replace=False):
         first = int(rng.integers(unseen.start, unseen.stop - length))
-        network = network.with_fault("slow_degradation", [ne], range(first, first + length))
-    work = run_network(folder, network, train={"until": str(to_date(DAYS[21]))})
+        network = network.with_fault("slow_degradation", [ne], range(first, first + length), strength=0.3)
+    work = run_network(folder, network, kpis=KPIS, train={"until": str(to_date(DAYS[21]))})
     issued = [(row["ne"], row["time"].timestamp()) for row in work.table(WARNINGS).records()]
     issued = [warning for warning in issued if warning[1] >= GRID.start_s(unseen.start)]
     raised = [(alarm["ne"], alarm["raised_at"]) for alarm in read_records(work.table(ALARMS))]
@@ -55,7 +56,8 @@ def warnings(folder):
         leads_h += [(min(alarmed, default=end_s) - min(warned)) / 3600] if warned else []
     return (
         f"{len(leads_h)} of {len(network.faults)} degradations over {DECLINE_HOURS} hours were warned of, a median of "
-        f"{np.median(leads_h):.1f} hours before their alarm; precision {len(leads_h) / len(issued):.0%} of {len(issued)}"
+        f"{np.median(leads_h):.1f} hours before their alarm; "
+        f"precision {len(leads_h) / len(issued):.0%} of {len(issued)}"
     )
 
 

@@ -10,6 +10,19 @@ from datetime import date
 from kpiwatch.text import printable
 from pipelines.errors import KpiwatchError
 
+_TIME_HELP = "local time, such as '2026-09-01 02:00'"
+_VERDICTS = {
+    "confirm": ("ID", "these alarms, or incidents, were real faults"),
+    "dismiss": ("ID", "they were false"),
+    "acknowledge": ("ID", "someone is looking into them"),
+    "accept": ("ID", "the NE is right as it is now: clear the alarm, and learn the new normal"),
+    "missed": ("NE", "there was an outage that gave no alarm"),
+    "maintenance": ("NE", "planned work on these NEs, or parents: no alarms, and no learning"),
+    "retire": ("NE", "they are out of service; by default from the newest reading on"),
+    "undo": ("NUMBER", "take verdicts back"),
+    "list": (None, "show the verdicts given"),
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
@@ -81,6 +94,21 @@ def _parser() -> argparse.ArgumentParser:
     alarms = command("alarms", "list alarms: active first, then the most severe")
     alarms.add_argument("--domain", metavar="D", help="default: all")
     alarms.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
+
+    label = command("label", "give a verdict on an alarm or an NE; the next run applies it")
+    verdicts = label.add_subparsers(dest="kind", required=True, metavar="VERDICT")
+    for kind, (subject, does) in _VERDICTS.items():
+        verdict = verdicts.add_parser(kind, help=does, description=does)
+        _add_common(verdict, argparse.SUPPRESS)
+        verdict.add_argument("--domain", metavar="D", help="needed if the name is in several")
+        verdict.add_argument("--note", metavar="TEXT", help="kept with the verdict")
+        if subject:
+            verdict.add_argument("subjects", metavar=subject, nargs="+")
+        if subject == "NE":
+            retire = kind == "retire"
+            verdict.add_argument("--from", dest="first", metavar="TIME", required=not retire, help=_TIME_HELP)
+            if not retire:
+                verdict.add_argument("--to", dest="last", metavar="TIME", required=True, help="the end, exclusive")
 
     evaluate = command("evaluate", "judge scores and alarms against labelled faults")
     evaluate.add_argument("labels", metavar="LABELS", nargs="?", help="ne, start, end; default: the domain's `labels`")

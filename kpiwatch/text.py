@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 
 def printable(text: str) -> str:
@@ -18,3 +20,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def local(epoch_s: int | None, timezone: str) -> str:
+    return "" if epoch_s is None else f"{datetime.fromtimestamp(epoch_s, ZoneInfo(timezone)):%Y-%m-%d %H:%M %Z}"

@@ -7,16 +7,25 @@ from numpy.typing import NDArray
 
 Singles = NDArray[np.float32]
 
-_WEIGHTS = {"seasonal": 1.0, "relations": 1.0, "c_mtad_gat": 1.0, "usad": 1.0}
-_FARO_WEIGHT = 1.0
+# Beside a weight of 1 for the networks that predict.
+_RELATIONS_WEIGHT, _QUALITY_WEIGHT = 0.7, 0.15
+# What a certain outage adds, without and with labelled outages to learn from. A doubtful one adds almost nothing.
+_FARO_WEIGHTS = (4.0, 8.0)
 
 
-def combine(by_detector: Mapping[str, Singles], usual: Mapping[str, float], unstable: NDArray[np.bool_]) -> Singles:
-    """Each is (row, bin). 1 is an ordinary validation bin."""
-    weights = {name: weight for name, weight in _WEIGHTS.items() if name in by_detector}
-    score = sum(weight * by_detector[name] / usual[name] for name, weight in weights.items()) / sum(weights.values())
+def combine(
+    by_detector: Mapping[str, Singles], usual: Mapping[str, float], unstable: NDArray[np.bool_], labelled: bool
+) -> Singles:
+    """Each is (row, bin). An ordinary validation bin scores about 1."""
+    relative = {name: score / usual[name] for name, score in by_detector.items()}
+    # The networks read the seasonal residuals, so that view only stands in for them.
+    predicted = np.mean(
+        [relative[name] for name in ("c_mtad_gat", "usad") if name in relative] or [relative["seasonal"]], 0
+    )
+    score = (predicted + _RELATIONS_WEIGHT * relative["relations"]) / (1 + _RELATIONS_WEIGHT)
+    score = score + _QUALITY_WEIGHT * relative["quality"]
     if "faro" in by_detector:
-        score = score * np.where(unstable[:, None], 1, 1 + _FARO_WEIGHT * by_detector["faro"])
+        score = score + ~unstable[:, None] * _FARO_WEIGHTS[labelled] * by_detector["faro"] ** 4
     return np.asarray(score, dtype=np.float32)
 
 

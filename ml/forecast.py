@@ -10,9 +10,12 @@ from torch.nn import functional
 from ml.detectors.forecaster import Forecaster
 from ml.detectors.protocol import Inputs
 from ml.detectors.usad import Usad
+from ml.frame import Frame
 from ml.model import Model, Singles
-from ml.scaling import Frame
 from ml.series import Series
+
+# Traffic wanders for hours with nothing wrong, so a KPI without a bad direction counts for less.
+_UNDIRECTED = 0.25
 
 
 class Forecast(NamedTuple):
@@ -23,19 +26,20 @@ class Forecast(NamedTuple):
     high: Singles
     normal: Singles
     score: Singles
-    """(row, bin): USAD's, were the forecast to come true. NaN where no KPI has a forecast."""
+    """(row, bin): the root of USAD's largest error, were the forecast to come true. NaN where no KPI has a forecast."""
     worst: np.ndarray
     """(row, bin): the KPI with the largest error then."""
 
 
 def forecast(model: Model, series: Series) -> Forecast:
     """The bins come in whole lots of the horizon, and no lot sees its own values or later ones."""
+    weight = torch.tensor(np.where(series.bad == 0, _UNDIRECTED, 1), dtype=torch.float32, device=model.device)
     with torch.inference_mode():
-        parts = [_forecast(model, frame, inputs) for _, frame, inputs in model.prepared(series)]
+        parts = [_forecast(model, frame, inputs, weight) for _, frame, inputs in model.prepared(series)]
     return Forecast(*(torch.cat(tensors).cpu().numpy() for tensors in zip(*parts, strict=True)))
 
 
-def _forecast(model: Model, frame: Frame, inputs: Inputs) -> tuple[Tensor, ...]:
+def _forecast(model: Model, frame: Frame, inputs: Inputs, weight: Tensor) -> tuple[Tensor, ...]:
     forecaster, usad, lead = model.networks["forecast"], model.networks["usad"], model.lead_bins
     assert isinstance(forecaster, Forecaster)
     assert isinstance(usad, Usad)
@@ -50,7 +54,9 @@ def _forecast(model: Model, frame: Frame, inputs: Inputs) -> tuple[Tensor, ...]:
     expected = frame.expected(median)
     future = frame.residual(median, expected)[:, lead:].unflatten(1, (-1, horizon)).to(model.device)
     past = inputs.residual[:, lead - usad.lead_bins : -1].unfold(1, usad.lead_bins, horizon).mT
-    score, error, *_ = usad.assess_residuals(torch.cat([past, future], 2).flatten(0, 1))
+    _, error, *_ = usad.assess_residuals(torch.cat([past, future], 2).flatten(0, 1))
     assert error is not None
-    judged = (part.reshape(len(future), -1) for part in (score, error.nan_to_num().argmax(2)))
+    # A degradation begins in one KPI, which a mean over all of them would hide.
+    largest, worst = (error * weight).nan_to_num(-1).max(2)
+    judged = (part.reshape(len(future), -1) for part in (largest.sqrt(), worst))
     return *(part[:, lead:] for part in (low, median, high, expected)), *judged

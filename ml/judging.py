@@ -6,7 +6,8 @@ import numpy as np
 
 from ml.forecast import forecast
 from ml.metrics import average_precision
-from ml.model import Model, Singles
+from ml.model import Model
+from ml.settings import FEWEST_DAYS_HELD
 from ml.teaching import Sample
 
 # Two trainings on the same days differ by about this much.
@@ -21,14 +22,15 @@ class Verdict:
     challenger_auc_pr: float | None = None
 
 
-def validation_scores(model: Model, validation: Sample) -> dict[str, Singles]:
-    """Each is (row, bin), a row being one NE's day; NaN in labelled outages."""
+def validation_peaks(model: Model, validation: Sample) -> dict[str, np.ndarray]:
+    """Each row's day, and its highest score outside labelled outages. A new NE's is NaN."""
     series = validation.series
     scores = {"score": model.score(series).score}
     if "forecast" in model.networks:
         scores["forecast"] = forecast(model, series).score
-    labelled = validation.outage[:, series.lead :] > 0
-    return {name: np.ascontiguousarray(np.where(labelled, np.float32("nan"), score)) for name, score in scores.items()}
+    counted = (validation.outage[:, series.lead :] == 0) & (series.normal.days_held >= FEWEST_DAYS_HELD)[:, None]
+    peaks = {name: np.fmax.reduce(np.where(counted, score, np.nan), axis=1) for name, score in scores.items()}
+    return peaks | {"day": series.day}
 
 
 def challenge(champion: Model, challenger: Model, validation: Sample) -> Verdict:

@@ -15,14 +15,15 @@ from torch import Tensor
 
 from ml.combination import combine
 from ml.detectors.c_mtad_gat import CMtadGat
-from ml.detectors.evidence import gather
+from ml.detectors.evidence import fading, gather
 from ml.detectors.faro import Faro
 from ml.detectors.forecaster import Forecaster
 from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, Learner
 from ml.detectors.usad import Usad
 from ml.detectors.vocabulary import Vocabulary
+from ml.frame import Frame, as_singles, asinh
 from ml.grid import Grid
-from ml.scaling import Frame, Scaler, as_singles, asinh
+from ml.scaling import Scaler
 from ml.series import Series
 from ml.settings import Device, ModelSettings, TrainingError
 
@@ -58,6 +59,10 @@ class Scores(NamedTuple):
     """(row, bin): Faro's; NaN without Faro."""
     kind: NDArray[np.int64]
     """(row, bin): the kind of outage that it is nearest to; -1 without Faro."""
+    fading: NDArray[np.bool_]
+    """(row, bin): the evidence has fallen away, and only the bins before keep the score up."""
+    normal: Singles
+    """(row, bin, kpi)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +114,14 @@ class Model:
     def score(self, series: Series) -> Scores:
         """Safe to call from several threads. History that a short lead lacks counts as having no values."""
         with torch.inference_mode():
-            parts = [self._score(*part) for part in self.prepared(series)]
+            parts = [self._score(*part, np.abs(series.bad) == 1) for part in self.prepared(series)]
         by_detector = {
             name: np.concatenate([part.by_detector[name] for part in parts]) for name in parts[0].by_detector
         }
         arrays = (np.concatenate(arrays) for arrays in zip(*(part[2:] for part in parts), strict=True))
-        return Scores(combine(by_detector, self.usual, series.unstable), by_detector, *arrays)
+        return Scores(
+            combine(by_detector, self.usual, series.unstable, self.summary.get("labelled", False)), by_detector, *arrays
+        )
 
     def confidence(self, series: Series) -> Singles:
         """Faro's alone."""
@@ -132,7 +139,7 @@ class Model:
         step = _CHUNK_VALUES[self.device.type] // (bins * kpis) + 1
         for row in range(0, len(series), step):
             part = series.take(slice(row, row + step)).between(series.lead, bins, self.lead_bins)
-            values, frame = as_singles(part.values), self.scaler.frame(part)
+            values, frame = as_singles(part.values), Frame.of(part, self.scaler)
             residual = frame.residual(values, frame.expected(values))
             centre, width = (
                 torch.from_numpy(a)[:, None] for a in (part.normal.feature_centre, part.normal.feature_width)
@@ -169,13 +176,18 @@ class Model:
 
         return joined([along(inputs.take(slice(row, row + height))) for row in range(0, rows, height)], 0)
 
-    def _score(self, values: Tensor, frame: Frame, inputs: Inputs) -> Scores:
+    def _score(self, values: Tensor, frame: Frame, inputs: Inputs, directed: NDArray[np.bool_]) -> Scores:
         lead, smoothing = self.lead_bins, self.settings.smoothing_bins(self.layout.grid)
         views = {"seasonal": inputs.residual, "relations": inputs.unexplained}
         assessed = {name: self.assess(detector, inputs) for name, detector in self.detectors.items()}
         scores = {name: gather(view[:, lead - smoothing + 1 :], smoothing) for name, view in views.items()}
+        # Among dozens of counters, one success rate would count for too little.
+        quality = gather(inputs.residual[:, lead - smoothing + 1 :, directed.nonzero()[0].tolist()], smoothing).nan_to_num()
+        scores["quality"] = quality.masked_fill(scores["seasonal"].isnan(), torch.nan)
         scores |= {name: assessment.score for name, assessment in assessed.items()}
-        error, expected = inputs.residual[:, lead:].square(), frame.expected(values)[:, lead:]
+        # A KPI that the others do not explain is more to blame than those that merely follow the traffic.
+        error = inputs.residual[:, lead:].abs() * torch.maximum(*(view[:, lead:].abs() for view in views.values()))
+        expected = frame.expected(values)[:, lead:]
         predictor = next((a for a in assessed.values() if a.error is not None), Assessment(error, error))
         assert predictor.error is not None
         if predictor.expected is not None and not frame.known.all():
@@ -184,7 +196,14 @@ class Model:
             expected = expected.where(frame.known[:, lead:], frame.values(guess, frame.normal)[:, lead:])
         nothing = torch.full(error.shape[:2], torch.nan)
         faro = assessed.get("faro", Assessment(nothing, None, None, nothing, torch.full(nothing.shape, -1)))
-        parts = error, expected, predictor.error.nan_to_num().amax(2), faro.confidence, faro.kind
+        parts: tuple[Tensor | None, ...] = (
+            error,
+            expected,
+            predictor.error.nan_to_num().amax(2),
+            faro.confidence,
+            faro.kind,
+        )
+        parts += fading(list(views.values()), smoothing)[:, lead - smoothing + 1 :], frame.normal[:, lead:]
         by_detector = {name: score.cpu().numpy() for name, score in scores.items()}
         return Scores(by_detector["seasonal"], by_detector, *(part.cpu().numpy() for part in parts))  # type: ignore[union-attr]
 

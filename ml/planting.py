@@ -48,7 +48,11 @@ def plant_faults(series: Series, spread: Floats, pace: int, rng: np.random.Gener
 def with_values(
     series: Series, values: Floats, kpis: Sequence[str], features: Sequence[Feature], window: int
 ) -> Series:
-    """Built-in features move as the values make them. Their windows may reach back past the lead, so it is a delta."""
+    """Ratios and built-in features follow. A feature's window may reach back past the lead, so it moves by a delta."""
+    for index, name in enumerate(kpis):
+        if "/" in name:
+            part, whole = (values[..., kpis.index(counter)] for counter in name.split("/"))
+            values[..., index] = np.minimum(part / np.where(whole > 0, whole, np.nan), 1)
     moved = [index for index, f in enumerate(features) if f.counter in kpis and not f.needs_tsfresh]
     chosen, weekday = [features[index] for index in moved], np.zeros(values.shape[1], dtype=np.int64)
     before, after = (compute_features(v, kpis, chosen, window, 0, weekday) for v in (series.values, values))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,8 @@ from ml.grid import Grid, Ints
 
 Singles = NDArray[np.float32]
 Rows = slice | Ints | NDArray[np.bool_]
+# With what stands for a bin that is not held.
+_BY_BIN = {"values": np.nan, "features": np.nan, "grain": 0, "holiday": False}
 
 
 class Normal(NamedTuple):
@@ -22,13 +24,15 @@ class Normal(NamedTuple):
     """(row, slot, kpi): that of the weekend."""
     spread: Singles
     """(row, slot, kpi)."""
+    waking: Singles
+    """(row, slot, kpi): where it is 0 on some days only, as in a cell that sleeps, its mean on the others; else NaN."""
     weekend: NDArray[np.bool_]
     """(row, weekday, kpi)."""
     gain: Singles
     """(row, kpi): most of the day before was this multiple of the profile, plus `offset`."""
     offset: Singles
     repeats: Singles
-    """(row, kpi): how often a value other than 0 equals the one before."""
+    """(row, kpi): how often a value other than 0 starts to repeat; 1 if it does so by habit."""
     relation: Singles
     """(row, kpi, kpi): turns residuals into what the other KPIs leave unexplained."""
     reporting: Singles
@@ -42,7 +46,7 @@ class Normal(NamedTuple):
     @classmethod
     def shapes(cls, slots: int, kpis: int, features: int) -> dict[str, tuple[int, ...]]:
         """Of one row."""
-        shapes = [*[(slots, kpis)] * 3, (7, kpis), *[(kpis,)] * 3, (kpis, kpis), (slots,), (), *[(features,)] * 2]
+        shapes = [*[(slots, kpis)] * 4, (7, kpis), *[(kpis,)] * 3, (kpis, kpis), (slots,), (), *[(features,)] * 2]
         return dict(zip(cls._fields, shapes, strict=True))
 
     @classmethod
@@ -50,7 +54,7 @@ class Normal(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: Rows) -> "Normal":
-        return self._make(array[rows] for array in self)
+        return Normal._make(array[rows] for array in self)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,10 @@ class Series:
     """(row, bin, kpi); NaN is no value."""
     features: NDArray[np.float64]
     """(row, bin, feature)."""
+    grain: Singles
+    """(row, bin, kpi): how far one event more or less would move a ratio; 0 for other KPIs."""
+    holiday: NDArray[np.bool_]
+    """(row, bin): the fleet is having a weekend on a working day."""
     normal: Normal
     day: Ints
     """(row,): the day that the normal is of."""
@@ -72,6 +80,9 @@ class Series:
     """Each row's inventory attributes, as text."""
     unstable: NDArray[np.bool_]
     """(row,): Faro's confidence in the NE has stayed low."""
+    bad: Singles
+    """(kpi,): −1 if only low values are a fault, 1 if only high ones, else 0. It is ½ for a count of failures: only
+    high values are a fault, but they may become normal as the traffic grows."""
     grid: Grid
 
     def __post_init__(self) -> None:
@@ -97,7 +108,7 @@ class Series:
     def take(self, rows: Rows | Sequence[int]) -> "Series":
         """Those rows, in that order. A slice copies no values."""
         index = rows if isinstance(rows, slice) else np.asarray(rows, dtype=None if len(rows) else np.int64)
-        arrays = {name: getattr(self, name)[index] for name in ("values", "features", "day", "first_bin", "unstable")}
+        arrays = {name: getattr(self, name)[index] for name in (*_BY_BIN, "day", "first_bin", "unstable")}
         context = [self.context[row] for row in np.arange(len(self))[index]]
         return replace(self, normal=self.normal.take(index), context=context, **arrays)
 
@@ -105,9 +116,9 @@ class Series:
         """Each row's bins `start` to `stop`, after exactly `lead` bins of history: empty ones where it has fewer."""
         absent = max(lead - start, 0)
 
-        def cut(array: NDArray) -> NDArray:
-            held = array[:, start - lead + absent : stop]
-            return np.pad(held, ((0, 0), (absent, 0), (0, 0)), constant_values=np.nan) if absent else held
+        def cut(array: NDArray, filling: float) -> NDArray:
+            held, before = array[:, start - lead + absent : stop], [(0, 0), (absent, 0), (0, 0)][: array.ndim]
+            return np.pad(held, before, constant_values=filling) if absent else held
 
-        first_bin = self.first_bin + start - lead
-        return replace(self, values=cut(self.values), features=cut(self.features), first_bin=first_bin, lead=lead)
+        arrays: dict[str, Any] = {name: cut(getattr(self, name), filling) for name, filling in _BY_BIN.items()}
+        return replace(self, first_bin=self.first_bin + start - lead, lead=lead, **arrays)

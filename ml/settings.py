@@ -8,6 +8,8 @@ from ml.grid import Grid
 
 # Two of each weekday: the fewest in which a weekly rhythm can be told from a fault.
 NORMAL_DAYS = 14
+# With less history than this, an NE is still being learned, and raises no alarm.
+FEWEST_DAYS_HELD = 1.5
 # Two convolutions in a row, each over three bins.
 CONVOLUTION_LEAD_BINS = 4
 
@@ -15,7 +17,7 @@ Device = Literal["auto", "cpu", "cuda"]
 DetectorName = Literal["c_mtad_gat", "usad", "faro"]
 DETECTOR_NAMES: tuple[DetectorName, ...] = get_args(DetectorName)
 # Scores that need no training, and are always there.
-VIEW_NAMES = ("seasonal", "relations")
+VIEW_NAMES = ("seasonal", "relations", "quality")
 
 
 class TrainingError(Exception):

@@ -12,6 +12,7 @@ from ml.combination import robust_mean
 from ml.detectors.protocol import Account, Draw, Examples, Inputs, Learner, Lesson
 from ml.detectors.vocabulary import Vocabulary
 from ml.features.catalogue import Feature
+from ml.frame import Frame
 from ml.grid import Ints
 from ml.model import Model
 from ml.planting import plant_faults, with_values
@@ -25,7 +26,7 @@ _PLANTED_VALUES = 2_000_000
 _NEW_NE_EVERY = 8
 # In squared spreads. A KPI that validation found constant must not alarm on rounding.
 _LEAST_MEAN_ERROR = 0.1
-_LEAST_USUAL_SCORE = 1e-3
+_LEAST_USUAL_SCORE = 5e-3
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Sample:
         clean = np.flatnonzero(~self.outage.any(axis=1) | self.outage.any(axis=1).all())
         rng, row_values = np.random.default_rng(seed), self.outage.shape[1] * (len(self.kpis) + len(self.features))
         series = self.series.take(rng.choice(clean, min(_PLANTED_VALUES // row_values + 1, 20 * len(clean))))
-        spread, pace = model.scaler.frame(series).spread.double().numpy(), model.settings.smoothing_bins(series.grid)
+        spread, pace = (
+            Frame.of(series, model.scaler).spread.double().numpy(),
+            model.settings.smoothing_bins(series.grid),
+        )
         values, lasted = plant_faults(series, spread, pace, rng)
         series = with_values(series, values, self.kpis, self.features, self.feature_window)
         return replace(self, series=series, outage=lasted)
@@ -89,6 +93,7 @@ def teach(
         "steps": sum(run["steps"] for run in runs.values()),
         "categorical": list(vocabulary.categories),
         "real": list(vocabulary.reals),
+        "labelled": bool(train.outage.any()),
         "networks": runs,
     }
     return replace(_calibrated(model, validation.some(_CALIBRATION_BINS).series), summary=summary)
@@ -100,6 +105,7 @@ def _with_new_nes(sample: Sample) -> Sample:
     grown = series.take(rows := np.concatenate([rows, again]))
     for array in (grown.normal.ordinary, grown.normal.resting):
         array[len(series) :] = np.nan
+    grown.normal.days_held[len(series) :] = 0
     return replace(sample, series=grown, outage=sample.outage[rows])
 
 

@@ -7,34 +7,47 @@ import numpy as np
 import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
-from ml.settings import VIEW_NAMES
-from pipelines.dense import Mask, from_floats, write_dense
+from ml.detectors.rules import stuck, unusual_silence
+from ml.grid import Ints
+from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
+from pipelines.dense import Floats, Mask, from_floats, write_dense
 from pipelines.ingest.meaning import watched
+from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import DataFile
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import REAL, SCORES
 from pipelines.refresh import Recipe, refresh
 from pipelines.scoring import Scoring, Shard
 from pipelines.series import cut
+from pipelines.training.reading import Reading
 from pipelines.work import Outcome, Work
 
 # Above any score of an NE that reports, short of errors in the billions.
 SILENT_SCORE = 1000.0
+# Of silence that is a habit, and the most that a new NE gets.
+ORDINARY_SCORE = 1.0
+_STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
 
 
 def build_scores(work: Work, days: range) -> Outcome:
     scoring, grid = Scoring(work, days), work.grid
     census, newest, settled_s = scoring.census, scoring.versions[-1], int(grid.start_s(work.settled_bin))
-    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(newest.reading.kpis)}
+    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(newest.reading.columns)}
     changed["detectors"] = set(work.domain.detectors) != set(newest.detectors)
     for setting in filter(changed.get, changed):
         work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")
 
+    traffic = work.domain.traffic and CounterNames.load(work).column(work.domain.traffic)
+
     def stamp(day: int, until_s: int) -> int:
-        return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s))
+        return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s), traffic)
 
     def task(shard: Shard) -> Callable[[], list[DataFile]]:
-        return partial(_write_shard, shard, census.expected(shard.nes, shard.stretch.bins), work.settled_bin)
+        expected, first_bins = (
+            census.expected(shard.nes, shard.stretch.bins),
+            [census.first_bin[ne] for ne in shard.nes],
+        )
+        return partial(_write_shard, shard, expected, np.array(first_bins), work.settled_bin, traffic)
 
     names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
     fields = [pa.field(f"score_{name}", REAL) for name in names]
@@ -42,8 +55,11 @@ def build_scores(work: Work, days: range) -> Outcome:
     return refresh(work, work.table(SCORES), days, census.due, recipe)
 
 
-def _write_shard(shard: Shard, expected: Mask, settled_bin: int) -> list[DataFile]:
+def _write_shard(
+    shard: Shard, expected: Mask, first_bins: Ints, settled_bin: int, traffic: str | None
+) -> list[DataFile]:
     version, model, files = shard.version, shard.version.load(), []
+    reading = version.reading
     for stretch, series, loaded in shard.spans():
         scores, bins = model.score(series), stretch.bins
         observed = series.values[:, series.lead :]
@@ -51,20 +67,30 @@ def _write_shard(shard: Shard, expected: Mask, settled_bin: int) -> list[DataFil
         due = cut(loaded.reported, loaded.bins, bins) | cut(expected, shard.stretch.bins, bins)
         overdue = due & ~cut(loaded.excused, loaded.bins, bins) & (np.asarray(bins) < settled_bin)
 
-        worst, has_value = worst_kpis(scores.error)
-        listed = partial(pa.ListArray.from_arrays, np.append(0, has_value.sum(axis=2).cumsum()).astype(np.int32))
-        of_worst: dict[str, np.ndarray] = {"observed": observed, "expected": scores.expected, "errors": scores.error}
+        age_days = stretch.days.start - first_bins / stretch.grid.per_day
+        learning = (series.normal.days_held < FEWEST_DAYS_HELD)[:, None]
+        missed = unusual_silence(series) & ~(learning & (age_days < FEWEST_DAYS_HELD)[:, None])
+        score = np.where(learning, np.minimum(scores.score, ORDINARY_SCORE), scores.score)
+        sticks = stuck(series) & ~learning[..., None]
+        weight = np.ones(silent.shape, dtype=np.float32)
+        if traffic in reading.kpis and model.scaler.centre[index := reading.kpis.index(traffic)] > 0:
+            weight = scores.normal[..., index] / np.float32(model.scaler.centre[index])
         columns = {
-            "score": _finite(scores.score, SILENT_SCORE),
+            "score": _finite(
+                np.where(silent & ~missed, ORDINARY_SCORE, np.maximum(score, _STUCK_SCORE * sticks.any(axis=2))),
+                SILENT_SCORE,
+            ),
             "silent": pa.array(silent.ravel()),
-            "kpis": listed(pa.array(version.reading.kpis).take(worst[has_value])),
-            **{name: listed(np.take_along_axis(cells, worst, axis=2)[has_value]) for name, cells in of_worst.items()},
-            "worst_error": from_floats(np.where(np.isfinite(scores.score), scores.worst_error, np.nan).ravel()),
+            "stuck": pa.array(sticks.any(axis=2).ravel()),
+            "fading": pa.array((scores.fading & np.isfinite(scores.score)).ravel()),
+            "traffic": pa.array(weight.ravel()),
+            **_worst(reading, observed, scores.expected, np.where(sticks, _STUCK_ERROR, scores.error)),
+            "worst_error": from_floats(np.where(learning, np.nan, scores.worst_error).ravel()),
             "confidence": from_floats(scores.confidence.ravel()),
             "unstable": pa.array(np.repeat(series.unstable, len(bins))),
             "outage_kind": pa.array(scores.kind.ravel(), mask=scores.kind.ravel() < 0),
             "model_version": pa.repeat(version.number, silent.size),
-            "in_sample": pa.repeat(stretch.days.start < version.reading.in_sample_until, silent.size),
+            "in_sample": pa.repeat(stretch.days.start < reading.in_sample_until, silent.size),
             **{
                 f"score_{name}": _finite(score, 1.0 if name == "faro" else SILENT_SCORE)
                 for name, score in scores.by_detector.items()
@@ -72,6 +98,20 @@ def _write_shard(shard: Shard, expected: Mask, settled_bin: int) -> list[DataFil
         }
         files += write_dense(stretch, shard.nes, ~silent | overdue, columns)
     return files
+
+
+def _worst(reading: Reading, observed: Floats, expected: np.ndarray, error: np.ndarray) -> dict[str, pa.Array]:
+    """The operator has no name for a ratio that was found, so it speaks through its successes."""
+    for index, (part, whole) in enumerate(reading.ratios, len(reading.columns)):
+        worse = error[..., index] > error[..., part]
+        expected[..., part] = np.where(worse, expected[..., index] * observed[..., whole], expected[..., part])
+        error[..., part] = np.fmax(error[..., part], error[..., index])
+    worst, has_value = worst_kpis(error[..., : len(reading.columns)])
+    listed = partial(pa.ListArray.from_arrays, np.append(0, has_value.sum(axis=2).cumsum()).astype(np.int32))
+    of_worst = {"observed": observed, "expected": expected, "errors": error}
+    return {"kpis": listed(pa.array(reading.kpis).take(worst[has_value]))} | {
+        name: listed(np.take_along_axis(cells, worst, axis=2)[has_value]) for name, cells in of_worst.items()
+    }
 
 
 def _finite(score: np.ndarray, alarming: float) -> pa.Array:

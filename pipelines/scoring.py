@@ -1,7 +1,7 @@
 """What `scores` and `forecasts` share: each task loads its shard's series, span by span, for the serving model."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ml.series import Series
 from pipelines.dense import within
@@ -29,7 +29,8 @@ class Shard:
     def spans(self, with_features: bool = True) -> Iterator[tuple[Stretch, Series, Loaded]]:
         reading, stretch = self.version.reading, self.stretch
         bins = reading.led(stretch.bins)
-        loaded = self.shelf.load(reading, self.nes, bins, bins if with_features else range(0))
+        shelf = self.shelf if with_features else replace(self.shelf, features=self.shelf.features.emptied())
+        loaded = shelf.load(reading, self.nes, bins, bins)
         for span in stretch.spans:
             normal, unstable = read_normal(self.normals, reading, self.nes, span.day)
             series = loaded.series(stretch.bins_of(span), span.day, normal, self.context, unstable)

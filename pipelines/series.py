@@ -9,23 +9,25 @@ import pyarrow.compute as pc
 
 from ml.detectors.stability import STABILITY_DAYS
 from ml.grid import Grid
-from ml.series import Normal, Series
+from ml.series import Normal, Series, Singles
 from pipelines.days import overlap
 from pipelines.dense import Floats, Mask, read_dense, row_lists, within
 from pipelines.features.build import build_features
 from pipelines.feed.exclusions import Exclusions
+from pipelines.holidays import Holidays
 from pipelines.ingest.census import Census
 from pipelines.ingest.counters import fresh_counters
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import FEATURES
+from pipelines.quality import Quality
 from pipelines.training.reading import Reading
 from pipelines.work import Work
 
 
 @dataclass(frozen=True)
 class Loaded:
-    """A shard's `(ne, bin, column)` over some bins, with what the feed broke left out."""
+    """A shard's `(ne, bin, column)` without what is excluded. Grain and holiday cover the `feature_bins`."""
 
     reading: Reading
     values: Floats
@@ -35,10 +37,14 @@ class Loaded:
     reported: Mask
     excused: Mask
     """Silence here is not the NE's own."""
+    grain: Singles
+    holiday: Mask
+    """`(bin,)`."""
+    bad: Singles
 
     def take(self, rows: Sequence[int]) -> "Loaded":
         by_kpi = self.values.transpose(2, 0, 1)[:, rows].transpose(1, 2, 0)
-        others = {name: getattr(self, name)[rows] for name in ("features", "reported", "excused")}
+        others = {name: getattr(self, name)[rows] for name in ("features", "reported", "excused", "grain")}
         return replace(self, values=by_kpi, **others)
 
     def normal(self, day: int) -> Normal:
@@ -56,9 +62,20 @@ class Loaded:
         self, bins: range, day: int, normal: Normal, context: Sequence[Mapping[str, str]], unstable: Mask
     ) -> Series:
         reading, led = self.reading, self.reading.led(bins)
-        arrays = cut(self.values, self.bins, led), cut(self.features, self.feature_bins, led)
-        starts = np.full(len(context), day), np.full(len(context), led.start)
-        return Series(*arrays, normal, *starts, reading.lead, context, unstable, reading.grid)
+        return Series(
+            values=cut(self.values, self.bins, led),
+            features=cut(self.features, self.feature_bins, led),
+            grain=cut(self.grain, self.feature_bins, led, 0),
+            holiday=np.tile(cut(self.holiday[None], self.feature_bins, led, False), (len(context), 1)),
+            normal=normal,
+            day=np.full(len(context), day),
+            first_bin=np.full(len(context), led.start),
+            lead=reading.lead,
+            context=context,
+            unstable=unstable,
+            bad=self.bad,
+            grid=reading.grid,
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +86,8 @@ class Shelf:
     counters: Snapshot
     features: Snapshot
     excluded: Exclusions
+    quality: Quality
+    holidays: Holidays
 
     @classmethod
     def fresh(cls, work: Work, census: Census, days: range, feature_days: range) -> "Shelf":
@@ -76,30 +95,39 @@ class Shelf:
         if feature_days := overlap(feature_days, census.days):
             build_features(work, feature_days)
         counters = fresh_counters(work, census, days)
-        return cls(work.grid, counters, work.table(FEATURES).snapshot, Exclusions.fresh(work, census))
+        features, excluded = work.table(FEATURES).snapshot, Exclusions.fresh(work, census)
+        return cls(work.grid, counters, features, excluded, Quality.declared(work), Holidays.of(work))
 
     def stamp(self, bins: range, feature_bins: range) -> int:
         tables = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
-        return digest(*(table.stamp() for table in tables), self.excluded.stamp(bins), self.grid.timezone)
+        return digest(*(table.stamp() for table in tables), self.excluded.stamp(bins), self.quality, self.grid)
 
     def of(self, nes: Sequence[str], bins: range, feature_bins: range) -> "Shelf":
         counters, features = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
-        return Shelf(self.grid, counters.holding(nes), features.holding(nes), self.excluded.of(nes, bins))
+        narrowed = self.excluded.of(nes, bins), self.quality, self.holidays.narrowed(feature_bins)
+        return Shelf(self.grid, counters.holding(nes), features.holding(nes), *narrowed)
 
     def load(self, reading: Reading, nes: Sequence[str], bins: range, feature_bins: range) -> Loaded:
-        values, reported = read_dense(self.counters, self.grid, nes, bins, reading.kpis)
+        grid, table = self.grid, self.features if reading.features else self.features.emptied()
+        features, _ = read_dense(table, grid, nes, feature_bins, reading.features)
+        values, reported = read_dense(self.counters, grid, nes, bins, reading.kpis)
         excused = self.excluded.hide(values, nes, bins, reading.kpis)
-        table = self.features if reading.features else self.features.emptied()
-        features, _ = read_dense(table, self.grid, nes, feature_bins, reading.features)
-        return Loaded(reading, values, bins, features, feature_bins, reported, excused)
+        for index, (part, whole) in enumerate(reading.ratios, len(reading.columns)):
+            np.divide(values[..., part], values[..., whole], out=values[..., index], where=values[..., whole] > 0)
+        columns = dict(zip(reading.kpis, cut(values, bins, feature_bins).transpose(2, 0, 1), strict=True))
+        if lacking := [name for name in self.quality.inputs(reading.columns) if name not in columns]:
+            inputs, _ = read_dense(self.counters, grid, nes, feature_bins, lacking)
+            columns |= zip(lacking, inputs.transpose(2, 0, 1), strict=True)
+        known = self.quality.grain(reading, columns), self.holidays.during(feature_bins), self.quality.sides(reading)
+        return Loaded(reading, values, bins, features, feature_bins, reported, excused, *known)
 
 
-def cut(array: np.ndarray, held: range, wanted: range) -> np.ndarray:
-    """The wanted bins of `(ne, bin, ...)`, NaN where they are not held."""
+def cut(array: np.ndarray, held: range, wanted: range, filling: float = np.nan) -> np.ndarray:
+    """The wanted bins of `(ne, bin, ...)`."""
     both = overlap(held, wanted)
     if len(both) == len(wanted):
         return array[:, wanted.start - held.start : wanted.stop - held.start]
-    padded = np.full((len(array), len(wanted), *array.shape[2:]), np.nan)
+    padded = np.full((len(array), len(wanted), *array.shape[2:]), filling, dtype=array.dtype)
     if both:
         padded[:, both.start - wanted.start : both.stop - wanted.start] = cut(array, held, both)
     return padded

@@ -115,7 +115,7 @@ class Folder:
 
     def table(self, name):
         rows = self.delta(name).to_pandas(engine="datafusion")
-        keys = [key for key in ("ne", "time", "alarm_id", "incident_id") if key in rows]
+        keys = [key for key in ("ne", "time", "alarm_id", "incident_id", "day") if key in rows]
         return rows.sort_values(keys, ignore_index=True) if keys else rows
 
     def standing(self, name="alarms"):
@@ -128,7 +128,7 @@ def assert_same_results(folder, other, tables=("counters", "features", "scores",
         rows, others = folder.table(name), other.table(name)
         assert len(rows), name
         # Near-ties may order the lesser KPIs differently, and a summary rounds a float.
-        loose = ["kpis", "observed", "expected", "errors"] if name == "scores" else ["summary"]
+        loose = ["kpis", "observed", "expected", "errors"] if name == "scores" else ["summary", "stamp"]
         pd.testing.assert_frame_equal(
             rows.drop(columns=loose, errors="ignore"),
             others.drop(columns=loose, errors="ignore"),

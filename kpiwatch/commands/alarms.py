@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 
 from kpiwatch.selection import chosen_domains
 from kpiwatch.text import aligned, inert
-from pipelines.alarms.records import SEVERITIES, Record
+from ml.alarms.severity import SEVERITIES
+from pipelines.alarms.records import Record
 from pipelines.lake.tables import ALARMS
 from pipelines.work import Work
 

@@ -1,5 +1,6 @@
-"""Joins flagged bins into episodes."""
+"""Joins one NE's abnormal bins into episodes."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,15 +8,42 @@ from numpy.typing import NDArray
 
 from ml.grid import Grid, Ints
 
+Mask = NDArray[np.bool_]
+
+# A fault that has lasted this many days has begun to pass for the normal, and the scores no longer tell.
+ABSORBED_DAYS = 3
+# And after this many it is the normal.
+NORMAL_AFTER_DAYS = 9
+
+
+class Track(NamedTuple):
+    """One NE's scored bins, in order."""
+
+    bins: Ints
+    hot: Mask
+    """Would raise an alarm."""
+    warm: Mask
+    """Keeps one active."""
+    fading: Mask
+    """The evidence has just fallen away."""
+    side: Ints
+    """Whether the worst KPI is above (1) or below (−1) what was expected; 0 in silence."""
+
 
 class Episode(NamedTuple):
-    """Rows of the input."""
+    """Rows of the track."""
 
     first: int
-    raised: int
     last: int
     settled: int | None
     """Where it became certain that `last` was the last; None while it is active."""
+
+
+class Ongoing(NamedTuple):
+    """An episode that began before the track does."""
+
+    first_bin: int
+    side: int
 
 
 def quiet_bins(grid: Grid) -> int:
@@ -23,21 +51,57 @@ def quiet_bins(grid: Grid) -> int:
     return max(2, 900 // grid.period_s)
 
 
-def find_episodes(ne: Ints, bins: Ints, flagged: NDArray[np.bool_], grid: Grid) -> list[Episode]:
-    """The rows are scored bins, sorted by NE and bin.
+def find_episodes(
+    track: Track,
+    grid: Grid,
+    unrecovered: Callable[[int], tuple[Mask, Mask] | None] = lambda first_bin: None,
+    accepted: Ints | None = None,
+    ongoing: Ongoing | None = None,
+) -> Iterator[Episode]:
+    """Only scored bins count as quiet, so an episode lasts through a stop of the feed, unless that is over a day long.
 
-    Only scored bins count as quiet, so an episode lasts through a stop of the feed, unless that is over a day long.
+    `unrecovered` is asked about an episode that has lasted half a day: in which rows is its fault still there, lately
+    and now, if it never becomes normal? `accepted` are the bins at which a user accepted the NE as it was.
     """
-    (rows,) = flagged.nonzero()
-    if not len(rows):
-        return []
-    quiet = quiet_bins(grid)
-    apart = (np.diff(ne) != 0) | (np.diff(bins) > grid.per_day + 1)
-    position = np.concatenate([[0], np.where(apart, quiet + 1, 1).cumsum()])
-    (breaks,) = (np.diff(position[rows]) > quiet).nonzero()
-    firsts, lasts = rows[np.concatenate([[0], breaks + 1])], rows[np.concatenate([breaks, [-1]])]
-    settled = np.searchsorted(position, position[lasts] + quiet)
-    return [
-        Episode(first, first, last, end if end < len(ne) and ne[end] == ne[last] else None)
-        for first, last, end in zip(firsts.tolist(), lasts.tolist(), settled.tolist(), strict=True)
-    ]
+    bins, hot, warm, per_day = track.bins, track.hot.copy(), track.warm | track.hot, grid.per_day
+    hot[:1] |= ongoing is not None
+    first = 0
+    while hot[first:].any():
+        first += int(hot[first:].argmax())
+        start, side = ongoing or (int(bins[first]), int(track.side[first]))
+        last, settled = _end(bins, warm, first, quiet_bins(grid), per_day)
+        # A long fault that ebbs away, as many do at night, is likely to be back.
+        while 4 * (bins[last] + 1 - start) >= per_day and not track.fading[last + 1 : last + 3].any():
+            before, (last, settled) = last, _end(bins, warm, last, max(per_day // 3, 2), per_day, once=True)
+            if last == before:
+                break
+            last, settled = _end(bins, warm, last, quiet_bins(grid), per_day)
+        if faulty := 2 * (bins[last] + 1 - start) >= per_day and unrecovered(start):
+            told = warm & (bins < start + ABSORBED_DAYS * per_day)
+            stop, held_until = _end(bins, faulty[0] | told, first, quiet_bins(grid), None)
+            if stop > last or bins[last] >= start + ABSORBED_DAYS * per_day:
+                last, settled = (
+                    first + int(np.flatnonzero(np.append(True, (faulty[1] | told)[first + 1 : stop + 1]))[-1]),
+                    held_until,
+                )
+        lasted = int(bins[last]) + 1 - start
+        # Against a normal that has learned the fault, the recovery looks like one.
+        muted, until = -side, bins[last] + min(lasted, NORMAL_AFTER_DAYS * per_day) * (lasted > ABSORBED_DAYS * per_day)
+        if accepted is not None and (during := accepted[(start < accepted) & (accepted <= bins[last] + 1)]).size:
+            settled = last = max(int(np.searchsorted(bins, during.min())) - 1, first)
+            muted, until = side, bins[-1] if side == 0 else start + NORMAL_AFTER_DAYS * per_day
+        yield Episode(first, last, settled)
+        hot &= (bins > until) | (track.side != muted)
+        first, ongoing = last + 1, None
+
+
+def _end(
+    bins: Ints, abnormal: Mask, first: int, quiet: int, hole: int | None, once: bool = False
+) -> tuple[int, int | None]:
+    """The last row of the run from `first`, or with `once` its second, and the row that settles it."""
+    apart = np.diff(bins[first:], prepend=bins[first]) > (np.inf if hole is None else hole + 1)
+    position = np.where(apart, quiet + 1, 1).cumsum()
+    rows = np.append(0, np.flatnonzero(abnormal[first + 1 :]) + 1)[: 2 if once else None]
+    last = int(rows[np.append(np.diff(position[rows]) > quiet, True).argmax()])
+    settled = int(np.searchsorted(position, position[last] + quiet))
+    return first + last, first + settled if settled < len(position) else None

@@ -1,5 +1,7 @@
 """Turns each KPI's miss into one score for the NE, with heavy tails and evidence gathered over bins."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,7 @@ _TAIL = 32.0
 # Noise cancels in a mean of signed misses, so a smaller one is telling; and one spike is not a shift.
 _SHIFT_TAIL = 8.0
 _LARGEST_MISS = 30.0
+_FADED = 0.4
 
 
 def gather(miss: Tensor, smoothing: int, error: Tensor | None = None) -> Tensor:
@@ -31,3 +34,9 @@ def trailing_mean(miss: Tensor, bins: int) -> Tensor:
     for first in range(bins):
         total += bounded[:, first : first + length]
     return total / bins
+
+
+def fading(misses: Sequence[Tensor], smoothing: int) -> Tensor:
+    """(row, bin): whether a bin holds far less evidence than the last `smoothing` do. It is `smoothing - 1` shorter."""
+    now = torch.stack([(miss.nan_to_num().square() / _TAIL).log1p().sum(2) for miss in misses]).sum(0)
+    return now[:, smoothing - 1 :] < _FADED * now.unfold(1, smoothing, 1).mean(2)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from ml.detectors.evidence import trailing_mean
 from ml.detectors.outage_kinds import MOST_KINDS, describe_kinds, find_kinds
 from ml.detectors.protocol import Account, Assessment, Detector, Draw, Examples, Inputs, Layout, Lesson, Loop
-from ml.scaling import asinh
+from ml.frame import asinh
 from ml.settings import ModelSettings
 
 EMBEDDING = 16
@@ -74,7 +74,7 @@ class Faro(Detector):
         embedding = self.embed(self._encoder_input(inputs))
         probability, absent = self._probability(embedding), inputs.residual[:, self.lead_bins :].isnan().all(2)
         likeness = (embedding @ self.kinds.T).masked_fill(~self.kinds.any(1), -torch.inf)
-        half_height = torch.lerp(*self.half_heights, (10 * probability - 8).clamp(0, 1))
+        half_height = torch.lerp(self.half_heights[0], self.half_heights[1], (10 * probability - 8).clamp(0, 1))
         return Assessment(
             probability.masked_fill(absent, torch.nan),
             confidence=(1 / (1 + (self._height(embedding) / half_height).square())).masked_fill(absent, torch.nan),
@@ -131,9 +131,9 @@ class Faro(Detector):
             if (ordinary := ~planted & ~faulty & easy).any():
                 to_normal, to_outage = self._distances(embedding[ordinary]).clamp(min=1e-6).unbind(1)
                 self.prior.copy_((to_outage / to_normal).quantile(_FALSE_SHARE).clamp(0.1, 1))
-            for index, members in enumerate((ordinary, faulty & easy)):
-                if members.any():
-                    self.half_heights[index] = (3 * self._height(embedding[members]).median()).clamp(min=1e-6)
+            for index, side in enumerate((ordinary, faulty & easy)):
+                if side.any():
+                    self.half_heights[index] = (3 * self._height(embedding[side]).median()).clamp(min=1e-6)
             outage = self._probability(embedding) > 0.5
             real = outage & ~planted
             chosen = real if real.sum() >= _FEWEST_REAL_OUTAGE_BINS else real | (outage & faulty)

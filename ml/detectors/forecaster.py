@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ml.detectors.protocol import Account, Draw, Examples, Inputs, Layout, Learner, Lesson, Loop
-from ml.scaling import asinh
+from ml.frame import asinh
 from ml.settings import ModelSettings
 
 QUANTILES = (0.05, 0.5, 0.95)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ml.grid import Grid
-from ml.normal.habits import count_reports, lasting_change, relations, widen_for_tails
+from ml.normal.habits import count_repeats, count_reports, lasting_change, relations, widen_for_tails
 from ml.normal.seasonal import Floats, Peers, Singles, find_peers, fit_seasons
 from ml.series import Normal
 from ml.settings import NORMAL_DAYS
@@ -37,21 +37,27 @@ def fit_normal(
 
 def _fit(by_kpi: Floats, features: Floats, grid: Grid, held: range, day: int, peers: Peers) -> Normal:
     (kpis, nes, _), slots = by_kpi.shape, grid.per_day
-    profiles, weekend, spread, deviations = fit_seasons(by_kpi, grid, peers)
-    bins_held = (~np.isnan(deviations)).any(axis=1).sum(axis=(1, 2), dtype=np.float32)
+    profiles, weekend, spread, waking, deviations = fit_seasons(by_kpi, grid, peers)
+    reporting = (~np.isnan(deviations)).any(axis=1).sum(axis=1, dtype=np.float32)
+    bins_held = reporting.sum(axis=1)
     widen_for_tails(deviations, spread)
 
     gain, offset, repeats = np.ones((3, nes, kpis), dtype=np.float32)
-    reporting = np.empty((nes, slots), dtype=np.float32)
     first, stop = (min(max(edge - held.start, 0), len(held)) * slots for edge in (day - NORMAL_DAYS, day))
-    count_reports(np.ascontiguousarray(by_kpi[..., first:stop]), slots, reporting, repeats)
+    # A day that may look ahead takes its habits from all the days that it was fitted to.
+    last = max(stop, -(-(int(peers.later.max()) + 1) // slots) * slots)
+    history = np.ascontiguousarray(by_kpi[..., first:last])
+    count_reports(history, slots, reporting)
+    count_repeats(history, slots, repeats)
     yesterday = np.asarray(grid.bins(range(day - 1, day)))
     seen = by_kpi[..., stop - slots : stop] if day - 1 in held else np.full((kpis, nes, slots), np.nan)
     at = grid.slot(yesterday, day)
     usual = np.where(weekend[..., grid.weekday(yesterday)], profiles[:, :, 1, at], profiles[:, :, 0, at])
     lasting_change(np.ascontiguousarray(seen.transpose(1, 0, 2)), np.ascontiguousarray(usual), gain, offset)
 
-    by_slot = (np.ascontiguousarray(a.swapaxes(1, 2)) for a in (profiles[:, :, 0], profiles[:, :, 1], spread, weekend))
+    by_slot = (
+        np.ascontiguousarray(a.swapaxes(1, 2)) for a in (profiles[:, :, 0], profiles[:, :, 1], spread, waking, weekend)
+    )
     relation = relations(deviations, bins_held)
     habits = gain, offset, repeats, relation, reporting, bins_held / slots
     return Normal._make([*by_slot, *habits, *_feature_scale(features)])

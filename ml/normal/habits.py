@@ -5,18 +5,23 @@ import torch
 from numba import njit
 
 from ml.normal.seasonal import Floats, Singles
+from ml.settings import NORMAL_DAYS
 
 # The 99% quantile of a normal distribution's size.
 _NORMAL_TAIL = 2.6
 # What fewer days than this have reached is a fault, and no habit.
-_HABIT_DAYS = 4
+_HABIT_DAYS = 3
+# And until this many have, it widens the spread only so many times.
+_SURE_DAYS, _UNSURE_WIDENING = 5, 3.0
 # Deviations count up to this many spreads in the relations, so that a past fault does not become one.
 _CLIP = 4.0
 # A share of each variance, and a constant: they keep twin counters from explaining each other away.
-_RIDGE, _FLOOR = 0.3, 0.2
+_RIDGE, _FLOOR = 0.3, 0.1
 _LEAST_UNEXPLAINED = 0.15
-# A KPI that has fallen below this share of its normal has stopped, and that never passes for a new level.
+# A KPI below this share of its normal has stopped. When most of an NE's have, that never passes for a new level.
 _STOPPED = 0.1
+# An NE with no more gaps than this reports regularly, and has had faults.
+_FEW_GAPS = 3
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
@@ -56,7 +61,7 @@ def relations(deviations: Singles, bins_held: Singles) -> Singles:
     regression = precision / precision.diagonal(dim1=1, dim2=2)[:, None]
     left = (regression.mT @ history).view(deviations.shape).numpy()
     # Neither a constant nor a history too short for so many KPIs tells how little is left.
-    untold = torch.maximum((1 - 10 * variance).clamp(min=0), (history.shape[1] / count).square().clamp(max=1))
+    untold = torch.maximum((1 - 1000 * variance).clamp(min=0), (history.shape[1] / count).square().clamp(max=1))
     scale = torch.maximum(torch.from_numpy(_tails(left)) / _NORMAL_TAIL, untold).clamp(min=_LEAST_UNEXPLAINED)
     return (regression / scale[:, None]).numpy()
 
@@ -67,6 +72,7 @@ def lasting_change(yesterday: Floats, normal: Singles, gain: Singles, offset: Si
     nes, kpis, slots = normal.shape
     ratios, steps = np.empty(slots), np.empty(slots)
     for ne in range(nes):
+        running = 0
         for kpi in range(kpis):
             held = divided = 0
             for slot in range(slots):
@@ -78,32 +84,56 @@ def lasting_change(yesterday: Floats, normal: Singles, gain: Singles, offset: Si
             gain[ne, kpi], offset[ne, kpi] = 1, 0
             if 2 * held > slots and 2 * divided > held:
                 ratio = np.median(ratios[:divided])
-                gain[ne, kpi] = ratio if _STOPPED < abs(ratio) < 1e6 else 1
+                gain[ne, kpi] = min(max(ratio, -1e6), 1e6)
+                running += 1 if abs(ratio) > _STOPPED else -1
             elif 2 * held > slots:
                 offset[ne, kpi] = np.median(steps[:held])
+        if running < 0:
+            gain[ne] = 1
 
 
 @njit(nogil=True, cache=True)
-def count_reports(by_kpi: Floats, per_day: int, reports: Singles, repeats: Singles) -> None:
-    """From (kpi, ne, bin) over whole days. Fills, from the NE's first report to its last, the share of each
-    (ne, slot) that it reported in, and the share of each (ne, kpi)'s values other than 0 that equal the one before."""
+def count_reports(by_kpi: Floats, per_day: int, reports: Singles) -> None:
+    """Turns how often each (ne, slot) was reported into how surely it is, by (kpi, ne, bin) over the same days."""
     kpis, nes, bins = by_kpi.shape
     reported = np.empty(bins, dtype=np.bool_)
     for ne in range(nes):
         reported[:] = False
         for kpi in range(kpis):
             series = by_kpi[kpi, ne]
-            same = held = 0
             for at in range(bins):
                 reported[at] |= series[at] == series[at]
-            for at in range(1, bins):
-                held += abs(series[at - 1]) > 0
-                same += (series[at] == series[at - 1]) & (series[at] != 0)
-            repeats[ne, kpi] = (same + 1) / (held + 1)
         first, stop = (np.argmax(reported), bins - np.argmax(reported[::-1])) if reported.any() else (0, 0)
-        for slot in range(per_day):
-            since = reported[first + (slot - first) % per_day : stop : per_day]
-            reports[ne, slot] = since.mean() if len(since) else np.nan
+        between = reported[first:stop]
+        if (between[:-1] > between[1:]).sum() <= _FEW_GAPS and 2 * between.sum() >= len(between):
+            reports[ne] = 1
+            continue
+        reports[ne] /= min(np.ceil(len(between) / per_day), NORMAL_DAYS)
+        # By chance, an erratic NE never misses some slots. One that rests at night never misses any by day.
+        usually = reports[ne][reports[ne] > 0.5]
+        reports[ne] = np.minimum(reports[ne], usually.mean() if 4 * len(usually) > per_day else between.mean())
+
+
+@njit(nogil=True, cache=True)
+def count_repeats(by_kpi: Floats, per_day: int, repeats: Singles) -> None:
+    """From (kpi, ne, bin) over whole days, fills `Normal.repeats`."""
+    kpis, nes, bins = by_kpi.shape
+    for ne in range(nes):
+        for kpi in range(kpis):
+            series = by_kpi[kpi, ne]
+            held = same = 0
+            for at in range(1, bins):
+                held += abs(series[at]) > 0
+                same += (series[at] == series[at - 1]) & (series[at] != 0)
+            starts = run = stuck_days = 0
+            stuck_on = -1
+            for at in range(1, bins if same else 0):
+                run = run + 1 if series[at] == series[at - 1] and series[at] != 0 else 0
+                starts += run == 1
+                if run == 2 and stuck_on != at // per_day:
+                    stuck_days, stuck_on = stuck_days + 1, at // per_day
+            by_habit = stuck_days >= _HABIT_DAYS or 3 * same >= held
+            repeats[ne, kpi] = 1 if by_habit else (starts + 1) / (held + 1)
 
 
 @njit(nogil=True, cache=True)
@@ -120,7 +150,7 @@ def _tails(deviations: Singles) -> Singles:
 def _tail(deviations: Singles) -> float:
     """The 99% quantile of the sizes (day, slot), but no more than several days have reached."""
     largest = np.zeros(max(round(deviations.size / 100), 1), dtype=np.float32)
-    peaks = np.zeros(_HABIT_DAYS, dtype=np.float32)
+    peaks = np.zeros(_SURE_DAYS, dtype=np.float32)
     for day in deviations:
         peak = np.float32(0)
         for deviation in day:
@@ -130,7 +160,7 @@ def _tail(deviations: Singles) -> float:
                 _keep(largest, size)
         if peak > peaks[0]:
             _keep(peaks, peak)
-    return min(largest[0], peaks[0])
+    return min(largest[0], peaks[-_HABIT_DAYS], _UNSURE_WIDENING * max(peaks[0], 1))
 
 
 @njit(nogil=True, cache=True, inline="always")

@@ -23,6 +23,7 @@ _DAY_SHARE = 0.3
 _HABIT_CLIP = np.float32(30)
 # The least spread, as a share of a day's own swing: a smooth KPI a little off its curve is not in trouble.
 _SWING_SHARE = 0.4
+_NAP_DAYS = 4
 # Leaves room in a float32 for sums of values.
 _LARGEST = 1e30
 
@@ -36,6 +37,8 @@ class Seasons(NamedTuple):
     """(ne, kpi, weekday): which days follow the second profile."""
     spread: Singles
     """(ne, kpi, slot): a robust standard deviation about the profile. It is 0 for a constant."""
+    waking: Singles
+    """(ne, kpi, slot): as in `Normal`."""
     deviations: Singles
     """(ne, kpi, peer, slot): of the days that it was fitted to."""
 
@@ -59,6 +62,7 @@ def fit_seasons(by_kpi: Floats, grid: Grid, peers: Peers) -> Seasons:
         np.empty((nes, kpis, 2, grid.per_day), dtype=np.float32),
         np.empty((nes, kpis, 7), dtype=np.bool_),
         np.empty((nes, kpis, grid.per_day), dtype=np.float32),
+        np.full((nes, kpis, grid.per_day), np.nan, dtype=np.float32),
         np.empty((nes, kpis, NORMAL_DAYS, grid.per_day), dtype=np.float32),
     )
     reported = np.ones((nes, bins // grid.per_day), dtype=np.bool_)
@@ -114,6 +118,7 @@ def _fill_day(
     all_profiles: Singles,
     weekends: NDArray[np.bool_],
     spreads: Singles,
+    wakings: Singles,
     all_deviations: Singles,
 ) -> None:
     slots = len(weekday)
@@ -141,6 +146,7 @@ def _fill_day(
                 profile = profiles[weekend[peer % 7]]
                 for slot in range(slots):
                     work[peer, slot] = deviations[peer, slot] = peers[peer, slot] - profile[slot]
+            _find_naps(peers, spread_reach // 2, wakings[ne, kpi])
             _fit_spread(work, weekday, spread_reach, spread)
             least = np.float32(_SWING_SHARE * _daily_swing(peers))
             for slot in range(slots):
@@ -153,21 +159,29 @@ def _fit_profiles(peers: Singles, work: Singles, reach: int, profiles: Singles) 
     work[:] = peers
     _median(work, profiles[0])
     weekend = _find_weekend(peers, profiles[0])
-    if weekend.any():
+    # Without a proven weekend, Saturdays and Sundays are still the best guess at the next one.
+    resting = weekend if weekend.any() else (np.arange(7) >= 5).astype(np.int64)
+    for kind in range(1, -1 if weekend.any() else 0, -1):
+        count = 0
+        for peer in range(NORMAL_DAYS):
+            if resting[peer % 7] == kind and _has_values(peers[peer]):
+                work[count] = peers[peer]
+                count += 1
         # The median of all days votes too: it breaks ties, and stands in where a kind of day has no values.
-        for kind in (1, 0):
-            count = 0
-            for peer in range(NORMAL_DAYS):
-                if weekend[peer % 7] == kind:
-                    work[count] = peers[peer]
-                    count += 1
-            work[count] = profiles[0]
-            _median(work[: count + 1], profiles[kind])
-        _smooth(profiles[1], reach)
-    _smooth(profiles[0], reach)
+        work[count] = profiles[0]
+        _median(work[: count + (count != 1 or weekend.any())], profiles[kind])
+        _smooth(profiles[kind], reach)
     if not weekend.any():
-        profiles[1] = profiles[0]
+        _smooth(profiles[0], reach)
     return weekend
+
+
+@njit(nogil=True, cache=True)
+def _has_values(day: Singles) -> bool:
+    for value in day:  # noqa: SIM110
+        if value == value:
+            return True
+    return False
 
 
 @njit(nogil=True, cache=True)
@@ -196,6 +210,30 @@ def _find_weekend(peers: Singles, median: Singles) -> Ints:
     if best_day >= 0:
         weekend[best_day] = weekend[(best_day + 1) % 7] = 1
     return weekend
+
+
+@njit(nogil=True, cache=True)
+def _find_naps(peers: Singles, reach: int, waking: Singles) -> None:
+    """Marks the slots near which it is 0 on several days. A day that is mostly 0 is a fault, or a rare count."""
+    slots = len(waking)
+    naps, last_napped = np.zeros(slots, dtype=np.int32), np.full(slots, -1, dtype=np.int32)
+    for peer in range(NORMAL_DAYS):
+        zeros = 0
+        for slot in range(slots):
+            zeros += peers[peer, slot] == 0
+        for slot in range(slots if 0 < 2 * zeros < slots else 0):
+            if peers[peer, slot] == 0:
+                for near in range(slot - reach - slots, slot + reach + 1 - slots):
+                    naps[near % slots] += last_napped[near % slots] != peer
+                    last_napped[near % slots] = peer
+    for slot in range(slots):
+        if naps[slot] >= _NAP_DAYS:
+            total, count = 0.0, 0
+            for peer in range(NORMAL_DAYS):
+                if peers[peer, slot] > 0:
+                    total += peers[peer, slot]
+                    count += 1
+            waking[slot] = total / count if count else 0.0
 
 
 @njit(nogil=True, cache=True)

@@ -86,7 +86,7 @@ def _stuck_counter(cell: _Columns, strength: float) -> _Columns:
 
 def _broken_relation(cell: _Columns, strength: float) -> _Columns:
     """Interference: more of the air carries less data, though neither figure is strange alone."""
-    return _scaled(cell, ("dl_volume",), 1 - 0.3 * strength) | _scaled(cell, ("prb_util",), 1 + 0.4 * strength)
+    return _scaled(cell, ("dl_volume",), 1 - 0.4 * strength) | _scaled(cell, ("prb_util",), 1 + 0.6 * strength)
 
 
 _EFFECTS: dict[str, Callable[[_Columns, float], _Columns]] = {

@@ -4,11 +4,14 @@ from collections import Counter
 from functools import cache
 
 from ml.alarms.grouping import Lineage, Onset, group_alarms
+from ml.alarms.severity import SEVERITIES
 from ml.grid import DAY_S
-from pipelines.alarms.records import SEVERITIES, Record, new_id
+from pipelines.alarms.records import Record, new_id
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Attributes, Context
 from pipelines.work import Work
+
+_CORRELATED = 10
 
 
 def make_incidents(
@@ -30,7 +33,8 @@ def make_incidents(
             name = new_id("I", incident["started_at"], incident["alarm_ids"], incidents)
         incidents[name] = incident
         for alarm in members:
-            alarm["incident_id"] = name
+            others = [other for other in incident["alarm_ids"][: _CORRELATED + 1] if other != alarm["alarm_id"]]
+            alarm |= {"incident_id": name, "correlated_alarms": others[:_CORRELATED]}
 
     for fault in feed:
         same = (name for name, other in old.items() if name not in incidents and _same_fault(fault, other))
@@ -42,7 +46,14 @@ def make_incidents(
         if name not in incidents and withdrawn.issuperset(incident["alarm_ids"]):
             ended_at = incident["cleared_at"] or incident["raised_at"]
             incidents[name] = incident | {"state": "withdrawn", "cleared_at": ended_at}
-    return [incident | {"incident_id": name} for name, incident in incidents.items()]
+    ranked = sorted(incidents.items(), key=lambda item: (*_importance(item[1]), item[0]))
+    return [incident | {"incident_id": name, "rank": rank} for rank, (name, incident) in enumerate(ranked, 1)]
+
+
+def _importance(incident: Record) -> tuple[int, ...]:
+    """Active first; then by severity, by size, and the newest."""
+    state = ("active", "cleared", "withdrawn").index(incident["state"])
+    return state, SEVERITIES.index(incident["severity"]), -incident["ne_count"], -incident["started_at"]
 
 
 def _same_fault(fault: Record, other: Record) -> bool:
@@ -86,7 +97,8 @@ def _incident(alarms: list[Record], lineage: Lineage | None) -> Record:
         "parent": lineage[-1] if lineage else None,
         "ne_count": ne_count,
         "state": "active" if active else "cleared",
-        "severity": worst["severity"],
+        # Many small faults under one cause are one larger fault.
+        "severity": SEVERITIES[max(SEVERITIES.index(worst["severity"]) - (ne_count >= 10), 0)],
         "started_at": min(alarm["started_at"] for alarm in alarms),
         "raised_at": alarms[0]["raised_at"],
         "cleared_at": None if active else max(alarm["cleared_at"] for alarm in alarms),

@@ -13,8 +13,6 @@ from pipelines.lake.tables import TableSpec
 
 Record = dict[str, Any]
 
-SEVERITIES = ("critical", "major", "minor", "warning")
-
 
 def read_records(table: Table) -> list[Record]:
     rows = table.snapshot.read(table.spec.schema.names)

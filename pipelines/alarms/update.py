@@ -3,20 +3,25 @@
 from collections import defaultdict
 from functools import partial
 
-from pipelines.alarms.describe import alarms_of_shard
+from ml.alarms.episodes import ABSORBED_DAYS, NORMAL_AFTER_DAYS
+from ml.grid import DAY_S
+from pipelines.alarms.describe import Describer
+from pipelines.alarms.finding import Finder, Restart
+from pipelines.alarms.holds import Holds
 from pipelines.alarms.incidents import make_incidents
 from pipelines.alarms.records import Record, new_id, read_records, to_table
+from pipelines.drift import thresholds_by_day, update_drift
 from pipelines.engine import run_on_threads
-from pipelines.errors import NotYetError
 from pipelines.feed.incidents import feed_incidents
 from pipelines.ingest.census import Census
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest, first_change_s
-from pipelines.lake.tables import ALARMS, INCIDENTS, SCORES
+from pipelines.lake.tables import ALARMS, INCIDENTS, NORMALS, SCORES
+from pipelines.series import Shelf
 from pipelines.training.outage_kinds import kind_descriptions
-from pipelines.training.thresholds import in_force
 from pipelines.training.versions import model_versions
+from pipelines.verdicts import Verdict, read_verdicts
 from pipelines.work import Outcome, Work
 
 _VALUES_PER_SCORE = 40
@@ -25,21 +30,21 @@ _VALUES_PER_SCORE = 40
 def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
     """The outcomes for `alarms` and for `incidents`."""
     with work.lock("alarms"):
-        alarm_table, incident_table = work.table(ALARMS), work.table(INCIDENTS)
-        census, scores, thresholds = Census.load(work), work.table(SCORES).snapshot, in_force(work)
-        if any(version.number not in thresholds for version in model_versions(work)):
-            raise NotYetError("The newest model has no thresholds yet. Materialise `thresholds` first.")
+        # Another run may have scored more days since the step before.
+        scores = work.table(SCORES).snapshot
+        update_drift(work)
+        alarm_table, incident_table, census = work.table(ALARMS), work.table(INCIDENTS), Census.load(work)
         feed, parents = feed_incidents(work, census), work.domain.context and work.domain.context.parents
-        rules = {str(number): row["thresholds_version"] for number, row in thresholds.items()}
-        inputs = {"rules": rules, "scores": sorted(map(list, scores.spans)), "others": digest(feed, parents)}
-        before = alarm_table.snapshot.built_from() or {"rules": {}, "scores": []}
+        raise_at, verdicts = thresholds_by_day(work), read_verdicts(work, "accept", "retire")
+        # Each says from when on it matters, as a span of scores does.
+        rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
+        rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
+        inputs: Record = {"spans": sorted([*map(list, scores.spans), *rules]), "others": digest(feed, parents)}
+        before = alarm_table.snapshot.built_from() or {"spans": []}
         alarms, incidents = read_records(alarm_table), read_records(incident_table)
         if changed := before != inputs:
-            changed_s = first_change_s(before["scores"], scores.spans)
-            if before["rules"].items() - rules.items():
-                changed_s = 0
-            if changed_s is not None:
-                alarms = _recompute(work, census, scores, alarms, changed_s, thresholds)
+            if (changed_s := first_change_s(before["spans"], inputs["spans"])) is not None:
+                alarms = _recompute(work, census, _finder(work, census, scores, raise_at, verdicts), alarms, changed_s)
             incidents = make_incidents(work, census, alarms, feed, incidents)
             incident_table.replace(to_table(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
@@ -52,34 +57,45 @@ def _outcome(records: list[Record], written: bool) -> Outcome:
     return Outcome(len(records) * written, facts={state: states.count(state) for state in ("active", "cleared")})
 
 
-def _recompute(
-    work: Work, census: Census, scores: Snapshot, alarms: list[Record], changed_s: int, thresholds: dict[int, Record]
-) -> list[Record]:
-    since_s = dict.fromkeys(census.first_bin, changed_s)
-    final, reopened = [], defaultdict(list)
-    for alarm in alarms:
-        if alarm["state"] == "cleared" and alarm["settled_at"] <= changed_s:
-            final.append(alarm)
-            continue
-        reopened[alarm["ne"]].append(alarm)
-        if alarm["state"] != "withdrawn" and alarm["ne"] in since_s:
-            since_s[alarm["ne"]] = min(since_s[alarm["ne"]], alarm["started_at"])
+def _finder(
+    work: Work, census: Census, scores: Snapshot, raise_at: dict[int, float], verdicts: list[Verdict]
+) -> Finder:
+    by_ne = defaultdict(list)
+    for verdict in verdicts:
+        by_ne[verdict.ne].append(verdict)
+    holds = Holds(Shelf.fresh(work, census, range(0), range(0)), work.table(NORMALS).snapshot, model_versions(work))
+    describer = Describer(work.grid.period_s, CounterNames.load(work).originals(), kind_descriptions(work))
+    return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, holds, describer)
 
-    rows = sum(file.rows for file in scores.files if file.span.stop_s > changed_s)
-    shards = work.shards(list(since_s), rows * _VALUES_PER_SCORE // max(len(since_s), 1)) if scores.files else []
-    display = CounterNames.load(work).originals()
-    tasks = [
-        partial(
-            alarms_of_shard,
-            scores,
-            work.grid,
-            {n: since_s[n] for n in nes},
-            thresholds,
-            display,
-            kind_descriptions(work),
-        )
-        for nes in shards
-    ]
+
+def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:
+    """From one NE's standing alarms: the last moment before the change on which none has any further effect."""
+    restart = Restart(changed_s)
+    for alarm in sorted(alarms, key=lambda alarm: alarm["started_at"], reverse=True):
+        long = alarm["last_abnormal_at"] - alarm["started_at"] > ABSORBED_DAYS * DAY_S
+        mutes_s = NORMAL_AFTER_DAYS * DAY_S if long or accepted else 0
+        if alarm["started_at"] < restart.since_s < (alarm["settled_at"] or float("inf")) + mutes_s:
+            resume_s = min(restart.since_s, alarm["last_abnormal_at"]) - DAY_S
+            resumable = resume_s > alarm["started_at"] + ABSORBED_DAYS * DAY_S
+            restart = Restart(resume_s, alarm) if resumable else Restart(alarm["started_at"])
+    return restart
+
+
+def _recompute(work: Work, census: Census, finder: Finder, alarms: list[Record], changed_s: int) -> list[Record]:
+    standing, reopened, final = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list), []
+    for alarm in alarms:
+        standing[alarm["ne"]] += [alarm] * (alarm["state"] != "withdrawn")
+    restarts = {ne: _restart(standing.get(ne, []), changed_s, ne in finder.verdicts) for ne in census.first_bin}
+    for alarm in alarms:
+        since_s = restarts[alarm["ne"]].since_s if alarm["ne"] in restarts else changed_s
+        if alarm["state"] == "cleared" and alarm["settled_at"] <= since_s:
+            final.append(alarm)
+        else:
+            reopened[alarm["ne"]].append(alarm)
+
+    rows = sum(file.rows for file in finder.scores.files if file.span.stop_s > changed_s)
+    shards = work.shards(list(restarts), rows * _VALUES_PER_SCORE // max(len(restarts), 1))
+    tasks = [partial(finder.alarms, {ne: restarts[ne] for ne in nes}) for nes in shards if finder.scores.files]
     found = [alarm for shard in run_on_threads(tasks) for alarm in shard]
 
     taken = {alarm["alarm_id"] for alarm in alarms}

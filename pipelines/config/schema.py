@@ -90,13 +90,16 @@ class Domain(Settings):
     watch: SomeNames | None = Field(
         None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
     )
-    traffic: str | None = Field(None, description="The counter that says how much an NE carries.")
+    traffic: str | None = Field(
+        None, description="The counter that says how much an NE carries. If it is watched, it weighs in on severity."
+    )
     checks: tuple[Check, ...] = Field((), description="Further expectations on each day of `counters`.")
     features: Annotated[str | tuple[Any, ...], BeforeValidator(_feature_choice)] = Field(
         "auto", description="`auto`, `faro` or a list."
     )
     feature_window: int | None = Field(None, ge=4, le=1440, description="Bins in a feature's window.")
     labels: Location | None = Field(None, description="A table of known outages: `ne, start, end`.")
+    maintenance: Location | None = Field(None, description="A table of planned work: `ne` (or a parent), `start, end`.")
     detectors: Annotated[tuple[DetectorName, ...], BeforeValidator(as_list)] = Field(
         DETECTOR_NAMES, description="Any of `c_mtad_gat`, `usad` (with the forecast) and `faro`. Default: all."
     )

@@ -1,18 +1,21 @@
-"""What training and scoring leave out, because the feed was broken."""
+"""What training and scoring leave out, because the feed was broken, or the NE retired or in maintenance."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ml.grid import Grid
 from pipelines.alarms.records import read_records
 from pipelines.days import overlap
 from pipelines.dense import Floats, Mask
 from pipelines.feed.faults import update_feed_faults
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import resolve_meaning
-from pipelines.lake.spans import digest
+from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import FEED_FAULTS
+from pipelines.verdicts import Verdict, read_verdicts
 from pipelines.work import Work
 
 
@@ -20,8 +23,8 @@ from pipelines.work import Work
 class Exclusion:
     bins: range
     nes: frozenset[str]
-    columns: tuple[str, ...]
-    """Whose values are wrong. If none, the NEs' silence is not their own."""
+    columns: tuple[str, ...] | None
+    """Whose values are left out; None for all. The NEs' silence is never their own."""
 
 
 @dataclass(frozen=True)
@@ -39,16 +42,24 @@ class Exclusions:
             nes = fault["nes"] or [ne for ne, source in census.first_source.items() if source == fault["source"]]
             columns = meaning.affected_by([fault["counter"]]) if meaning and fault["factor"] else []
             spells.append(Exclusion(range(work.grid.bin_at(fault["started_at"]), stop), frozenset(nes), tuple(columns)))
-        return cls(tuple(spells))
+        return cls(tuple(spells)).without(work.grid, read_verdicts(work, "retire", "maintenance"))
+
+    def without(self, grid: Grid, spells: Iterable[Verdict]) -> "Exclusions":
+        together = defaultdict(set)
+        for spell in spells:
+            together[range(grid.bin_at(spell.start_s), grid.bin_at(spell.end_s - 1) + 1)].add(spell.ne)
+        return Exclusions((*self.spells, *(Exclusion(bins, frozenset(nes), None) for bins, nes in together.items())))
 
     def of(self, nes: Sequence[str], bins: range) -> "Exclusions":
         """Small enough to travel with a task."""
-        near = (spell for spell in self.spells if overlap(spell.bins, bins))
-        return Exclusions(tuple(replace(spell, nes=spell.nes.intersection(nes)) for spell in near))
+        own = frozenset(nes)
+        near = (replace(spell, nes=spell.nes & own) for spell in self.spells if overlap(spell.bins, bins))
+        return Exclusions(tuple(spell for spell in near if spell.nes))
 
     def stamp(self, bins: range) -> int:
-        spells = [(overlap(spell.bins, bins), spell.columns) for spell in self.spells]
-        return digest(sorted((during.start, during.stop, columns) for during, columns in spells if during))
+        spells = ((overlap(spell.bins, bins), spell) for spell in self.spells)
+        # A fault of the feed covers NEs that join later too, which changes nothing for the days before.
+        return combined(digest(on, s.columns or (s.columns is None and sorted(s.nes))) for on, s in spells if on)
 
     def hide(self, values: Floats, nes: Sequence[str], bins: range, columns: Sequence[str]) -> Mask:
         """Empties the wrong values of `(ne, bin, column)`, and returns the `(ne, bin)` that may be silent."""
@@ -58,6 +69,6 @@ class Exclusions:
             if during:
                 held = slice(during.start - bins.start, during.stop - bins.start)
                 excused[rows, held] = True
-                for column in set(spell.columns).intersection(columns):
+                for column in columns if spell.columns is None else set(spell.columns).intersection(columns):
                     values[rows, held, list(columns).index(column)] = np.nan
         return excused

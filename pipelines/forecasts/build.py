@@ -39,7 +39,7 @@ def build_forecasts(work: Work, days: range) -> Outcome:
         forecasts = serving(scoring.versions, stretch.days.start).horizon
         return scoring.run(stretch, lambda shard: partial(_write_shard, shard)) if forecasts else []
 
-    kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.reading.kpis)
+    kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.reading.columns)
     fields = [pa.field(f"{prefix}_{kpi}", SINGLE) for kpi in kpis for prefix in _PREFIXES]
     return refresh(work, work.table(FORECASTS), days, reach, Recipe(fields, stamp, compute, scoring.group))
 
@@ -61,6 +61,9 @@ def _write_shard(shard: Shard) -> list[DataFile]:
         }
         for prefix, cells in zip(_PREFIXES, (made.low, made.median, made.high), strict=True):
             by_kpi = np.ascontiguousarray(cells.reshape(-1, len(kpis)).T)
-            columns |= {f"{prefix}_{kpi}": from_floats(column) for kpi, column in zip(kpis, by_kpi, strict=True)}
+            columns |= {
+                f"{prefix}_{kpi}": from_floats(column)
+                for kpi, column in zip(version.reading.columns, by_kpi, strict=False)
+            }
         files += write_dense(stretch, shard.nes, ~np.isnan(made.score), columns)
     return files

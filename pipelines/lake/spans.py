@@ -56,6 +56,8 @@ def fresh_prefix(stored: Collection[Span], start_s: int, stop_s: int, stamp_unti
     return kept
 
 
-def first_change_s(before: Iterable[Iterable[int]], now: Iterable[Span]) -> int | None:
+def first_change_s(before: Iterable[Iterable[int]], now: Iterable[Iterable[int]]) -> int | None:
     """Where two states of a table begin to differ, or None if they are the same."""
-    return min((span.start_s for span in {Span(*span) for span in before} ^ set(now)), default=None)
+    return min(
+        (span.start_s for span in {Span(*span) for span in before} ^ {Span(*span) for span in now}), default=None
+    )

@@ -13,10 +13,20 @@ class Reading:
 
     grid: Grid
     kpis: tuple[str, ...]
+    """Columns of `counters`, and then the ratios found among them, as `successes/attempts`."""
     features: tuple[str, ...]
     lead: int
     in_sample_until: int
     """The days before it are learned from anyway: where an NE lacks earlier days, later ones stand in."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(kpi for kpi in self.kpis if "/" not in kpi)
+
+    @property
+    def ratios(self) -> list[list[int]]:
+        """Each one's successes and attempts, as places in `kpis`."""
+        return [[self.kpis.index(name) for name in kpi.split("/")] for kpi in self.kpis[len(self.columns) :]]
 
     def led(self, bins: range) -> range:
         return range(bins.start - self.lead, bins.stop)

@@ -2,16 +2,21 @@
 
 from typing import Any
 
+import numpy as np
 import safetensors.numpy
 
-from ml.alarms.budget import level_for
+from ml.alarms.budget import Tally, level_for
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import THRESHOLDS
-from pipelines.training.versions import VALIDATION_FILE, model_versions
+from pipelines.training.versions import VALIDATION_FILE, ModelVersion, model_versions
 from pipelines.work import Outcome, Work
 
 _LEAST_BUDGET = 5
 _BUDGET_PER_NE = 0.01
+# Under the default budget. Below it, a small fleet would spend its budget on noise.
+_LEAST_LEVEL = 4.5
+# A forecast has no noise, so a smaller error in it is telling.
+_FORECAST_SHARE = 0.5
 
 
 def set_thresholds(work: Work) -> Outcome:
@@ -21,28 +26,37 @@ def set_thresholds(work: Work) -> Outcome:
         number = max((row["thresholds_version"] for row in current.values()), default=0)
         rows = []
         for version in model_versions(work):
-            if current.get(version.number, {}).get("rule") == rule.model_dump_json():
-                continue
-            number += 1
-            fleet = max(len(census.nes_before(version.validated_until * work.grid.per_day)), 1)
-            budget = rule.budget or max(_LEAST_BUDGET, _BUDGET_PER_NE * fleet)
-            scores = safetensors.numpy.load(version.file(VALIDATION_FILE))
-            raise_at = level_for(scores["score"], budget / fleet)
-            rows.append(
-                {
+            if current.get(version.number, {}).get("rule") != rule.model_dump_json():
+                number, fleet = number + 1, len(census.nes_before(version.validated_until * work.grid.per_day))
+                (per_ne_day, least), tallies = allowance(work, fleet), validation_tallies(version)
+                forecasts = list(tallies.get("forecast", {}).values())
+                row = {
                     "thresholds_version": number,
                     "model_version": version.number,
                     "rule": rule.model_dump_json(),
-                    "budget": budget,
-                    "raise_at": raise_at,
-                    "hold_at": raise_at,
+                    "budget": per_ne_day * fleet,
+                    "raise_at": level_for(list(tallies["score"].values()), per_ne_day, least),
                     "multiple": rule.multiple,
-                    "warn_at": level_for(scores["forecast"], budget / fleet) if "forecast" in scores else None,
+                    "warn_at": level_for(forecasts, per_ne_day, _FORECAST_SHARE * least) if forecasts else None,
                 }
-            )
+                rows.append(row)
         if rows:
             table.append(THRESHOLDS.table(rows))
         return Outcome(len(rows), facts={"thresholds_version": number})
+
+
+def allowance(work: Work, fleet: int) -> tuple[float, float]:
+    """The false alarms for each NE and day that the budget allows, and the lowest threshold worth having."""
+    default = max(_LEAST_BUDGET, _BUDGET_PER_NE * fleet)
+    budget = work.domain.alarms.budget or default
+    return budget / max(fleet, 1), _LEAST_LEVEL * (default / budget) ** 0.15
+
+
+def validation_tallies(version: ModelVersion) -> dict[str, dict[int, Tally]]:
+    """Of `score` and of the `forecast`'s, by day."""
+    peaks = safetensors.numpy.load(version.file(VALIDATION_FILE))
+    days = peaks.pop("day")
+    return {name: {int(day): Tally.of(own[days == day]) for day in np.unique(days)} for name, own in peaks.items()}
 
 
 def in_force(work: Work) -> dict[int, dict[str, Any]]:

@@ -30,7 +30,7 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
         import safetensors.numpy
         import torch
 
-        from ml.judging import challenge, validation_scores
+        from ml.judging import challenge, validation_peaks
         from ml.teaching import teach
 
         champion = versions[-1].load() if versions else None
@@ -60,7 +60,7 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
             "summary": json.dumps(model.summary),
         }
         if stored := not verdict or verdict.accepted:
-            files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_scores(model, validation))}
+            files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
             store_version(work, number, files, row)
         if verdict:
             contest = {"champion": versions[-1].number, "challenger": number if stored else None}

@@ -1,7 +1,7 @@
 """The `windows` table: a bounded sample of NE-days from across the fleet, each with its context."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from ml.features.catalogue import Feature
 from ml.grid import Grid, Ints
 from ml.metrics import Event
 from ml.series import Series
+from pipelines.alarms.records import read_records
 from pipelines.config.schema import MOST_WATCHED
 from pipelines.days import describe, to_date
 from pipelines.dense import Mask, row_lists
@@ -22,12 +23,14 @@ from pipelines.ingest.context import Context
 from pipelines.ingest.meaning import watched
 from pipelines.labels import read_labels
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.tables import WINDOWS
+from pipelines.lake.tables import ALARMS, WINDOWS
+from pipelines.quality import found_ratios
 from pipelines.series import Shelf, normal_columns, normal_of, unlisted
 from pipelines.training.reading import Reading
 from pipelines.training.retraining import unstable_nes
 from pipelines.training.split import Split, split_days
 from pipelines.training.versions import model_versions
+from pipelines.verdicts import Verdict
 from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
@@ -59,16 +62,24 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
             work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
         split, features = split_days(work, census), chosen_features(work) if "faro" in work.domain.detectors else ()
         columns, lead = tuple(feature.column for feature in features), work.domain.model.lead_bins(grid)
+        kpis += found_ratios(work, census, split.train, kpis)
         reading = Reading(grid, tuple(kpis), columns, lead, split.days.stop)
         days = reading.history(split.days), reading.recent(split.days)
         shelf, bins = Shelf.fresh(work, census, *days), tuple(map(grid.bins, days))
+        shelf = replace(shelf, excluded=shelf.excluded.without(grid, _known_faults(work)))
         picks = _pick_sample(work, census, split, (len(kpis) + len(features)) * (grid.per_day + lead))
         count = sum(len(picked.context_by_day) for picked in picks.values())
         work.log.info(f"windows: sampling {count:,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
 
         table = work.table(WINDOWS)
         table.widen()
-        about = {"kpis": kpis, "features": list(map(asdict, features)), "window": feature_window(work), "lead": lead}
+        about: dict[str, Any] = {
+            "kpis": kpis,
+            "features": list(map(asdict, features)),
+            "window": feature_window(work),
+            "lead": lead,
+        }
+        about["bad"] = shelf.quality.sides(reading).tolist()
         write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), reading, split, bins)
         shards = work.shards(list(picks), len(bins[0]) * (len(kpis) + len(features)))
         files = work.run([partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}) for nes in shards])
@@ -87,13 +98,25 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
     series = Series(
         unlisted(rows["values"], (bins, len(kpis))),
         unlisted(rows["features"], (bins, len(features))),
+        unlisted(rows["grain"], (bins, len(kpis))),
+        unlisted(rows["holiday"], (bins,)),
         normal_of(rows, grid, len(kpis), len(features)),
         *(day, day * grid.per_day - lead, lead),
         list(map(dict, rows["context"].to_pylist())),
         np.array(rows["unstable"].to_numpy()),
+        np.array(about["bad"], np.float32),
         grid,
     )
     return Sample(series, unlisted(rows["outage"], (bins,)), kpis, features, about["window"])
+
+
+def _known_faults(work: Work) -> list[Verdict]:
+    """Alarms beyond doubt. Leaving out the marginal ones too would teach each model a narrower normal than the last."""
+    return [
+        Verdict("alarm", alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
+        for alarm in read_records(work.table(ALARMS))
+        if alarm["state"] != "withdrawn" and (alarm["held_by"] or alarm["severity"] == "critical")
+    ]
 
 
 def _pick_sample(work: Work, census: Census, split: Split, row_values: int) -> dict[str, _Picked]:
@@ -152,8 +175,7 @@ def _write_shard(
             "day": [to_date(day)] * len(rows),
             "split": np.where(held_out, "validation", "train"),
             "context": [list(attributes.items()) for attributes in series.context],
-            "values": row_lists(series.values),
-            "features": row_lists(series.features),
+            **{name: row_lists(getattr(series, name)) for name in ("values", "features", "grain", "holiday")},
             "outage": row_lists(np.array([_lasted(grid, reading.led(own), ne.outages) for ne in picked])),
             **dict(normal_columns(series.normal)),
             "unstable": unstable,

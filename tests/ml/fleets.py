@@ -58,7 +58,9 @@ def series_of(values, context, grid=HOURLY, days=None, look_ahead_days=0):
         for d in days
     ]
     day = np.repeat([held[d] for d in days], nes)
-    return Series(*cut, Normal.joined(normals), day, day * per_day - lead, lead, context * len(days), day < 0, grid)
+    grain, holiday = np.zeros(cut[0].shape, dtype=np.float32), np.zeros(cut[0].shape[:2], dtype=bool)
+    rows = day, day * per_day - lead, lead, context * len(days), day < 0
+    return Series(*cut, grain, holiday, Normal.joined(normals), *rows, np.zeros(values.shape[2], np.float32), grid)
 
 
 def sample_of(values, context, grid, days):

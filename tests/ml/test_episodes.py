@@ -2,38 +2,48 @@ import numpy as np
 import pytest
 
 from ml.alarms.blame import rank_blame, worst_kpis
-from ml.alarms.episodes import find_episodes, quiet_bins
+from ml.alarms.episodes import Track, find_episodes, quiet_bins
 from ml.alarms.grouping import Onset, group_alarms
 from ml.grid import Grid
 
+HOURLY = Grid(3600)
 
-def walk(ne, flagged, quiet):
+
+def walk(hot, warm, quiet):
     """The rule as an operator would state it, row by row."""
     episodes, open_one = [], None
-    for row in range(len(ne)):
-        if open_one and ne[open_one[0]] != ne[row]:
-            open_one = None
-        if flagged[row] and not open_one:
-            episodes.append(open_one := [row, row, row, None])
-        elif flagged[row]:
-            open_one[2] = row
-        elif open_one and row - open_one[2] == quiet:
-            open_one[3], open_one = row, None
+    for row in range(len(hot)):
+        if hot[row] and not open_one:
+            episodes.append(open_one := [row, row, None])
+        elif open_one and (hot[row] or warm[row]):
+            open_one[1] = row
+        elif open_one and row - open_one[1] == quiet:
+            open_one[2], open_one = row, None
     return [tuple(episode) for episode in episodes]
+
+
+def episodes_of(hot, bins=None, fading=True, grid=HOURLY, warm=None):
+    hot, bins = np.array(hot, dtype=bool), np.arange(len(hot)) if bins is None else np.array(bins)
+    track = Track(bins, hot, hot if warm is None else warm, np.full(len(hot), fading), np.ones(len(hot), int))
+    return list(find_episodes(track, grid))
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_episodes_follow_the_rule(seed):
     rng = np.random.default_rng(seed)
-    grid = Grid(int(rng.choice([60, 300, 3600])))
-    ne, flagged = np.sort(rng.integers(0, 5, 300)), rng.random(300) < rng.uniform(0.01, 0.5)
-    bins = np.cumsum(rng.integers(1, 4, 300))
-    assert find_episodes(ne, bins, flagged, grid) == walk(ne, flagged, quiet_bins(grid))
+    grid, score = Grid(int(rng.choice([60, 300, 3600]))), rng.random(300) / rng.uniform(0.01, 0.3)
+    found = episodes_of(score < 1, np.cumsum(rng.integers(1, 4, 300)), grid=grid, warm=score < 1.5)
+    assert found == walk(score < 1, score < 1.5, quiet_bins(grid))
 
 
 def test_a_hole_of_days_ends_an_episode():
-    episodes = find_episodes(np.zeros(2, int), np.array([0, 100]), np.ones(2, bool), Grid(3600))
-    assert [episode.first for episode in episodes] == [0, 1]
+    assert [episode.first for episode in episodes_of([1, 1], [0, 100])] == [0, 1]
+
+
+def test_a_long_fault_that_ebbs_at_night_is_one_episode_and_one_that_ends_at_once_is_two():
+    hot = [1] * 10 + [0] * 5 + [1] * 10 + [0] * 10
+    assert episodes_of(hot, fading=False) == [(0, 24, 32)]
+    assert episodes_of(hot, fading=True) == [(0, 9, 11), (15, 24, 26)]
 
 
 def test_kpis_without_a_value_are_never_among_the_worst():

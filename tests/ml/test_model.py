@@ -14,7 +14,7 @@ from ml.model import Model
 from ml.settings import DETECTOR_NAMES, VIEW_NAMES, CMtadGatSettings, ModelSettings, TrainingError
 from tests.ml.fleets import changed, fleet, series_of, train
 
-each_detector = pytest.mark.parametrize("name", [*DETECTOR_NAMES, *VIEW_NAMES])
+each_detector = pytest.mark.parametrize("name", [*DETECTOR_NAMES, "seasonal", "relations"])
 
 
 def test_normal_bins_are_expected_and_score_about_one(model, series):

@@ -135,7 +135,7 @@ def test_spikes_widen_the_spread_only_once_they_are_a_habit():
             values[0, index * 24 + index % 12 : index * 24 + index % 12 + 2] += 100
         return normal_of(values, HOURLY, DAYS, DAYS[20]).spread.mean()
 
-    assert spread([10, 13, 17]) < 3 * spread([]) < 20 < spread(range(8, 20, 2))
+    assert spread([10, 17]) < 2 * spread([]) < spread([10, 13, 17]) < 5 * spread([]) < 20 < spread(range(8, 20, 2))
 
 
 def test_a_level_that_filled_yesterday_is_recorded_unless_it_is_a_stop():

@@ -1,21 +1,23 @@
 import numpy as np
 import pytest
 
+from ml.frame import Frame, as_singles
 from ml.grid import Grid
-from ml.scaling import Scaler, as_singles
+from ml.scaling import Scaler
 from ml.series import Normal, Series
 
 
-def frame_of(values, level, spread, gain=1):
+def frame_of(values, level, spread, gain=1, bad=0, grain=0):
     values = np.asarray(values, dtype=np.float64)[None, :, None]
-    filled = {"ordinary": level, "resting": level, "spread": spread, "gain": gain}
+    filled = {"ordinary": level, "resting": level, "spread": spread, "gain": gain, "waking": np.nan, "days_held": 1e3}
     arrays = {
         name: np.full((1, *shape), filled.get(name, 0), bool if name == "weekend" else np.float32)
         for name, shape in Normal.shapes(24, 1, 0).items()
     }
     start = np.zeros(1, dtype=np.int64)
-    series = Series(values, values[..., :0], Normal(**arrays), start, start, 0, [{}], np.zeros(1, bool), Grid(3600))
-    return Scaler.fit(series).frame(series), as_singles(values)
+    by_bin = values, values[..., :0], np.full(values.shape, grain, np.float32), values[..., 0] > np.inf
+    series = Series(*by_bin, Normal(**arrays), start, start, 0, [{}], start > 0, np.float32([bad]), Grid(3600))
+    return Frame.of(series, Scaler.fit(series)), as_singles(values)
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e12, -1])
@@ -37,3 +39,14 @@ def test_the_old_level_and_the_one_that_has_lasted_are_both_expected():
     residual = frame.residual(values, frame.expected(values))[0, :, 0]
     assert residual[0] == residual[1] == 0
     assert residual[2] < -4 < 4 < residual[3]
+
+
+def test_a_move_in_the_good_direction_is_expected_and_a_bad_one_never_becomes_so():
+    frame, values = frame_of([100, 200, 50], 100, 10, gain=0.5, bad=-1)
+    assert (frame.residual(values, frame.expected(values))[0, :, 0] != 0).tolist() == [False, False, True]
+
+
+def test_one_failure_in_three_attempts_is_no_news_and_a_third_of_a_thousand_is():
+    frames = [frame_of([1] * 20 + [2 / 3], 0.999, 0.001, grain=1 / attempts) for attempts in (3, 1000)]
+    few, many = (frame.residual(values, frame.normal)[0, -1, 0] for frame, values in frames)
+    assert many < -30 < -2 < few

@@ -1,0 +1,34 @@
+"""Finds the NEs whose normal itself is worse than that of others like them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ml.grid import Ints
+
+_FEWEST_PEERS = 8
+_OUTLYING = 8.0
+
+
+def find_chronic(
+    level: NDArray[np.floating], spread: NDArray[np.floating], bad: Ints, group: Ints
+) -> Iterator[tuple[int, int, float]]:
+    """From each (ne, kpi)'s usual level and spread: the NE, its worst KPI, and its peers' level.
+
+    Peers are the NEs of its `group` or, if those are few, all.
+    """
+    for own in np.unique(group):
+        members = np.flatnonzero(group == own)
+        peers = members if len(members) >= _FEWEST_PEERS else np.arange(len(level))
+        enough = np.flatnonzero((bad != 0) & ((~np.isnan(level[peers] + spread[peers])).sum(axis=0) >= _FEWEST_PEERS))
+        if not len(enough):
+            continue
+        theirs = level[peers][:, enough]
+        centre = np.nanmedian(theirs, axis=0)
+        # Peers that are all alike must not make a hair's difference stand out.
+        floor = np.maximum(np.nanmedian(spread[peers][:, enough], axis=0) / 2, 1e-3 * np.abs(centre) + 1e-12)
+        scale = np.maximum(1.48 * np.nanmedian(np.abs(theirs - centre), axis=0), floor)
+        worse = np.nan_to_num((level[members][:, enough] - centre) * bad[enough] / scale)
+        for row in np.flatnonzero(worse.max(axis=1) > _OUTLYING):
+            yield int(members[row]), int(enough[worst := worse[row].argmax()]), float(centre[worst])
