@@ -6,6 +6,7 @@ docs/model.md lists our choices where the paper is silent.
 import torch
 from torch import Tensor, nn
 
+from ml.detectors import lanes
 from ml.detectors.evidence import gather
 from ml.detectors.layers import ConditionedConvolution, ContextEmbedding, GraphAttention
 from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, masked_loss, squashed
@@ -83,6 +84,9 @@ class CMtadGat(Detector):
         without_normal = 1 - inputs.known.float().mean(2, keepdim=True)
         beside = torch.cat([inputs.residual.isnan().float(), inputs.level, without_normal], 2)
         features = self.convolution(x, beside, None if self.context is None else self.context(inputs))
+        if lanes.suits(features):
+            state = lanes.encode(features, self.feature_attention, self.temporal_attention, self.encoder, self.window)
+            return state.unflatten(0, (len(x), -1))
         by_kpi = features.unfold(1, self.window, 1).flatten(0, 1).contiguous()
         by_bin = by_kpi.mT.contiguous()
         views = torch.cat([by_bin, self.feature_attention(by_kpi).mT, self.temporal_attention(by_bin)], 2)
@@ -90,4 +94,6 @@ class CMtadGat(Detector):
 
     def _reconstruct(self, state: Tensor, bins: int) -> Tensor:
         """The window's last `bins` bins, newest first, so that scoring needs only the decoder's first step."""
+        if lanes.suits(state):
+            return self.decoder_output(lanes.decode(self.decoder, state, bins))
         return self.decoder_output(self.decoder(state[:, None].expand(-1, bins, -1), state[None].contiguous())[0])

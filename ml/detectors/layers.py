@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from ml.detectors.protocol import Inputs, Layout
 
+LEAK = 0.2
+
 
 class ContextEmbedding(nn.Module):
     """C_t: the sum of the static and dynamic categories' embeddings and the projected real metadata."""
@@ -48,10 +50,16 @@ class ConditionedConvolution(nn.Module):
 
     def forward(self, x: Tensor, beside: Tensor, context: Tensor | None) -> Tensor:
         """`x` is (row, bin, kpi); `beside` holds the further channels that describe it."""
-        features = self.kpi(torch.cat([x, beside], 2).mT).relu()
+        features = _convolve(self.kpi, torch.cat([x, beside], 2)).relu()
         if self.context is not None and context is not None:
-            features = torch.cat([features, self.context(context[:, 2:]).mT], 1)
-        return x[:, 4:] + self.out(self.mix(features)).mT
+            features = torch.cat([features, self.context(context[:, 2:])], 2)
+        return x[:, 4:] + _convolve(self.out, _convolve(self.mix[0], features).relu())
+
+
+def _convolve(layer: nn.Module, x: Tensor) -> Tensor:
+    """(row, bin, channel), in and out. `conv1d` would copy that to channels first, where it is also slower."""
+    weight, bias = layer.get_parameter("weight"), layer.get_parameter("bias")
+    return functional.conv2d(x[:, None].permute(0, 3, 1, 2), weight[:, :, None], bias)[:, :, 0].mT
 
 
 class GraphAttention(nn.Module):
@@ -68,6 +76,6 @@ class GraphAttention(nn.Module):
         """(graph, node, node_width), in and out."""
         # With the nodes innermost, the pairwise step runs along long rows and vectorises.
         query, key = self.query(nodes).mT.contiguous(), self.key(nodes).mT.contiguous()
-        pairs = functional.leaky_relu_(query[..., :, None] + key[..., None, :], 0.2)
+        pairs = functional.leaky_relu_(query[..., :, None] + key[..., None, :], LEAK)
         logits = self.weight.expand(len(nodes), 1, -1).bmm(pairs.flatten(2)).view(-1, *self.bias.shape) + self.bias
         return logits.softmax(2).bmm(nodes).tanh()
