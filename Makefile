@@ -5,13 +5,19 @@ INSTALLED := .venv/.installed
 # Spark prefers JAVA_HOME to PATH, so both must name the Java that was checked.
 WITH_JAVA := JAVA_HOME="$$(infra/ensure-java.sh .venv/jvm)" && export JAVA_HOME PATH="$$JAVA_HOME/bin:$$PATH" &&
 
-.PHONY: test demo lint chromium s3
+.PHONY: test test-cluster demo bench lint chromium s3
 
 test: $(INSTALLED) chromium s3
 	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile
 
+test-cluster: $(INSTALLED) s3
+	$(WITH_JAVA) $(BIN)/pytest tests/cluster
+
 demo: $(INSTALLED)
 	$(WITH_JAVA) $(BIN)/kpiwatch demo kpiwatch-demo
+
+bench: $(INSTALLED)
+	$(WITH_JAVA) $(BIN)/python -m benchmarks.speed
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

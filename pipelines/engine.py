@@ -3,18 +3,23 @@
 import atexit
 import os
 import pickle
+import re
 import shutil
+import socket
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
 
 import pyarrow as pa
 
+from pipelines import shipping
 from pipelines.errors import KpiwatchError
 
 if TYPE_CHECKING:
@@ -23,6 +28,9 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+# One full shard: it would be a lone task, were it not split among the cores.
+_FEW_VALUES = 8_000_000
+_DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
 
 
 def run_on_threads(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
@@ -33,34 +41,25 @@ def run_on_threads(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         pool.shutdown(cancel_futures=True)
 
 
-def run_tasks(tasks: Sequence[Callable[[], Result]], master: str, scratch: Path) -> list[Result]:
-    """`master` is the `spark` setting. Results come in the order of the tasks."""
+def run_tasks(
+    tasks: Sequence[Callable[[], Result]], master: str, scratch: Path, values: int | None = None
+) -> list[Result]:
+    """Results come in the order of the tasks. `master` is the `spark` setting; `values`, what all the tasks hold."""
     if master == "auto":
-        master = f"local[{CORES}]" if _has_java() else "none"
+        little = len(tasks) <= 1 or (values is not None and values < _FEW_VALUES)
+        master = "none" if little or not _has_java() else f"local[{CORES}]"
     if master == "none" or not tasks:
         return run_on_threads(tasks)
-    packed = [pickle.dumps(task) for task in tasks]
-
-    def run_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for number in batch["id"].to_pylist():
-                yield pa.record_batch({"id": [number], "result": [_run_packed(packed[number])]})
-
-    numbers = _session(master, scratch).range(len(tasks), numPartitions=len(tasks))
-    rows = numbers.mapInArrow(run_partition, "id long, result binary").collect()
+    session, code = _session(master, scratch)
+    # Each task is a row, so that a worker gets only its own. Keys go in the closure: Spark logs and shows its settings.
+    packed = pa.table({"id": range(len(tasks)), "task": [pickle.dumps(task) for task in tasks]})
+    run = partial(shipping.run_partition, code, shipping.s3_settings() if code else {})
+    rows = session.createDataFrame(packed).mapInArrow(run, "id long, result binary").collect()
     results = [pickle.loads(row.result) for row in sorted(rows, key=lambda row: row.id)]
     for result in results:
         if isinstance(result, KpiwatchError):
             raise result
     return results
-
-
-def _run_packed(packed: bytes) -> bytes:
-    """A fault that the user can mend comes back as a value: Spark would bury it in a Java trace."""
-    try:
-        return pickle.dumps(pickle.loads(packed)())
-    except KpiwatchError as error:
-        return pickle.dumps(error)
 
 
 @cache
@@ -72,17 +71,50 @@ def _has_java() -> bool:
 
 
 @cache
-def _session(master: str, scratch: Path) -> "SparkSession":
-    """One for the life of the process, since starting it takes seconds."""
+def _session(master: str, scratch: Path) -> tuple["SparkSession", str | None]:
+    """One for the life of the process, since starting it takes seconds; and the name of the zip that it ships."""
+    from pyspark import cloudpickle
     from pyspark.sql import SparkSession
 
     # Tasks exchange Arrow batches, never pandas frames.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+    cloudpickle.register_pickle_by_value(shipping)
+    _require_answer(master)
+    scratch.mkdir(parents=True, exist_ok=True)
     if master.startswith("sc://"):
-        return SparkSession.builder.remote(master).getOrCreate()
+        session = SparkSession.builder.remote(master).getOrCreate()
+    else:
+        session = _start_driver(master, scratch)
+    # Local rows get a partition each, up to this many.
+    session.conf.set("spark.sql.leafNodeDefaultParallelism", 1_000_000)
+    if master.startswith("local"):
+        return session, None
+    code = shipping.pack_code(scratch)
+    session.addArtifacts(str(code), pyfile=True)
+    return session, code.name
+
+
+def _require_answer(master: str) -> None:
+    """Spark would retry in silence for minutes."""
+    scheme, _, rest = master.partition("://")
+    if scheme not in _DEFAULT_PORTS:
+        return
+    # A token may follow the address, and a standalone master may have standbys.
+    addresses = re.split("[/;]", rest)[0]
+    for address in addresses.split(","):
+        with suppress(OSError, ValueError):
+            url = urlsplit(f"//{address}")
+            if url.hostname:
+                socket.create_connection((url.hostname, url.port or _DEFAULT_PORTS[scheme]), timeout=10).close()
+                return
+    raise KpiwatchError(f"Spark does not answer at {scheme}://{addresses}. Start it, or correct the setting `spark`.")
+
+
+def _start_driver(master: str, scratch: Path) -> "SparkSession":
+    from pyspark.sql import SparkSession
+
     if not _has_java():
         raise KpiwatchError("Spark needs Java 17 or later, and none was found. Install it, or set `spark: none`.")
-    scratch.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Workers would otherwise import a user's own `ml/` or `pipelines/` from the working folder.
     os.environ["PYTHONSAFEPATH"] = "1"
@@ -90,6 +122,10 @@ def _session(master: str, scratch: Path) -> "SparkSession":
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.session.timeZone": "UTC",
+        # Above this size, tasks would share partitions.
+        "spark.sql.execution.arrow.localRelationThreshold": "1t",
+        # A new Python worker imports torch and loads the kernels again.
+        "spark.python.worker.reuse": True,
         "spark.local.dir": str(scratch),
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
         "spark.driver.extraJavaOptions": _java_options(scratch),
