@@ -5,7 +5,7 @@ results as those layers, which are what runs on a GPU. All stays in one file bec
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ Singles = NDArray[np.float32]
 _kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"})
 _inlined = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 
+# On AMD's cores oneDNN multiplies twice as fast as `mm`'s MKL, but a call costs more. Not every torch build has it.
+_ONEDNN_LINEAR = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+_ONEDNN_LEAST_WEIGHTS = 2**14
 _LANES = 16
 # A Python number would turn the arithmetic into float64.
 _LEAK, _ONE, _TWO, _LOG2_E = np.array([LEAK, 1, 2, math.log2(math.e)], np.float32)
@@ -43,7 +46,7 @@ def encode(
     by_bin = functional.pad(by_bin, (0, -windows % _LANES)).contiguous()
     by_kpi = by_bin.transpose(0, 1).contiguous()
     views = torch.cat([by_bin, _attend(across_kpis, by_kpi).transpose(0, 1), _attend(across_bins, by_bin)], 1)
-    products = (gru.weight_ih_l0 @ view for view in views)
+    products = map(_times(gru.weight_ih_l0), views)
     for state in _recur(gru, products, views.new_zeros(gru.hidden_size, views.shape[2])):  # noqa: B007
         pass
     return state.T[:windows]
@@ -65,13 +68,40 @@ def _attend(layer: GraphAttention, nodes: Tensor) -> Tensor:
 
 def _recur(gru: nn.GRU, products: Iterable[Tensor], state: Tensor) -> Iterator[Tensor]:
     """The state (hidden, window) after each step, given each step's W_ih·x."""
+    own = _times(gru.weight_hh_l0)
     for product in products:
-        state = _Gates.apply(product, gru.weight_hh_l0 @ state, gru.bias_ih_l0, gru.bias_hh_l0, state)
+        state = _Gates.apply(product, own(state), gru.bias_ih_l0, gru.bias_hh_l0, state)
         yield state
+
+
+def _times(weight: Tensor) -> Callable[[Tensor], Tensor]:
+    """x ↦ weight @ x."""
+    if _ONEDNN_LINEAR is None or weight.numel() < _ONEDNN_LEAST_WEIGHTS:
+        return weight.mm
+    transposed = weight.detach().T.contiguous() if torch.is_grad_enabled() else None
+    return lambda x: _Product.apply(weight, transposed, x)
+
+
+def _onednn_mm(left: Tensor, right: Tensor) -> Tensor:
+    assert _ONEDNN_LINEAR is not None
+    return _ONEDNN_LINEAR(left, right.T, None, "none", [], "")
 
 
 def _arrays(*tensors: Tensor) -> list[Singles]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, transposed: Tensor | None, x: Tensor) -> Tensor:
+        ctx.save_for_backward(transposed, x)
+        return _onednn_mm(weight, x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
+        transposed, x = ctx.saved_tensors
+        grad = grad.contiguous()
+        return _onednn_mm(grad, x.T), None, _onednn_mm(transposed, grad)
 
 
 class _Attention(torch.autograd.Function):

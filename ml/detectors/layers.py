@@ -59,7 +59,7 @@ class ConditionedConvolution(nn.Module):
 def _convolve(layer: nn.Module, x: Tensor) -> Tensor:
     """(row, bin, channel), in and out. `conv1d` would copy that to channels first, where it is also slower."""
     weight, bias = layer.get_parameter("weight"), layer.get_parameter("bias")
-    return functional.conv2d(x[:, None].permute(0, 3, 1, 2), weight[:, :, None], bias)[:, :, 0].mT
+    return functional.conv2d(x[:, None].permute(0, 3, 1, 2), weight[:, :, None], bias).permute(0, 2, 3, 1).squeeze(1)
 
 
 class GraphAttention(nn.Module):
