@@ -45,6 +45,14 @@ def fewest_present(window: int) -> int:
 
 
 @_exact
+def _aligned(size: int) -> Floats:
+    """Zeros that start a cache line: a vector that straddles two costs double."""
+    room = np.zeros(size + _LANES)
+    first = -np.int64(room.ctypes.data // room.itemsize) % _LANES
+    return room[first : first + size]
+
+
+@_exact
 def _pack(x: Floats, window: int, packed: Floats, before: Ints) -> None:
     """Closes the gaps: the window that ends with bin `t` is `packed[before[t + 1]:before[t + 1 + window]]`."""
     count = 0
@@ -290,12 +298,14 @@ def spectral_entropy(series: Floats, window: int, lead: int, rows: Ints, out: Fl
     fewest, row, terms = fewest_present(window), rows[0], window // 2
     packed, before = np.empty(bins), np.zeros(bins + window + 1, np.int64)
     # The padding turns by zero, so it holds no power.
-    shape = (2, -(-terms // _LANES) * _LANES)
-    turn, values, gaps = np.zeros(shape), np.zeros(shape), np.zeros(shape)
+    size = -(-terms // _LANES) * _LANES
+    spectra = _aligned(6 * size).reshape(3, 2, size)
+    turn, values, gaps = spectra[0], spectra[1], spectra[2]
     for k in range(terms):
         turn[0, k] = math.cos(2 * math.pi * (k + 1) / window)
         turn[1, k] = math.sin(2 * math.pi * (k + 1) / window)
     scale = 1 / math.log(terms) if terms > 1 else 0.0
+    totals, weights = np.empty(bins - lead), np.empty(bins - lead)
     for ne in range(series.shape[0]):
         x = series[ne]
         _pack(x, window, packed, before)
@@ -308,7 +318,7 @@ def spectral_entropy(series: Floats, window: int, lead: int, rows: Ints, out: Fl
                 changed = changed if packed[seen] == packed[changed] else seen
                 seen += 1
             if high - low < fewest or changed <= low:
-                _put(out, row, ne, t - lead, np.nan if high - low < fewest else 0.0)
+                totals[t - lead], weights[t - lead] = 1.0, np.nan if high - low < fewest else 0.0
                 continue
             rebuild = t - slid >= window or t - built > window * _SPECTRUM_LIFE
             while True:
@@ -333,8 +343,11 @@ def spectral_entropy(series: Floats, window: int, lead: int, rows: Ints, out: Fl
                 if rebuild or peak * terms < _SPECTRUM_HEADROOM * total:
                     break
                 rebuild = True
-            entropy = (_log(total) - weighted / total) * scale
-            _put(out, row, ne, t - lead, 0.0 if entropy < 0 else entropy)
+            totals[t - lead], weights[t - lead] = total, weighted
+        # In a loop of their own, these logarithms vectorise too.
+        for column in range(bins - lead):
+            entropy = (_log(totals[column]) - weights[column] / totals[column]) * scale
+            _put(out, row, ne, column, 0.0 if entropy < 0 else entropy)
 
 
 @_exact
