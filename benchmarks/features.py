@@ -1,20 +1,26 @@
-"""Windows per CPU-second for Faro's 40 features, ours beside tsfresh's: `python benchmarks/features.py`.
+"""Windows per CPU-second for Faro's 40 features, ours beside tsfresh's and Polars's, each on one thread.
 
-tsfresh is timed on a sample of the windows, after its results on them are checked against ours. It is asked only for
-the statistics that each counter needs, and neither side's start-up or compilation is counted.
+Ours goes a shard at a time, as in the pipeline. tsfresh is timed on a sample of the windows and Polars on one shard,
+after their results are checked against ours. They are asked only for the statistics that each counter needs, and no
+side's start-up or compilation is counted.
+
+Run from the checkout: python -m benchmarks.features
 """
 
+import os
 import time
 from collections import defaultdict
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special, stats
 from tsfresh import extract_features
 from tsfresh.feature_extraction import feature_calculators as calculators
 
-from ml.features.catalogue import CURRENT, FARO, Feature
+from benchmarks.measure import in_new_process
+from ml.features.catalogue import CURRENT, FARO, WEEKDAY, Feature
 from ml.features.compute import compute_features
 
 WINDOW = 120
@@ -22,6 +28,8 @@ LEAD = max(feature.history_bins(WINDOW) for feature in FARO)
 COUNTERS = sorted({feature.counter for feature in FARO if feature.counter})
 SIZES = {"small": (4, 1440), "large": (100, 7 * 1440)}
 SAMPLE = 300
+# About what a task holds of the large input.
+SHARD_NES = 10
 ROLLED = [feature for feature in FARO if feature.counter]
 
 
@@ -90,6 +98,75 @@ def tsfresh_extract(values):
     return table[names].to_numpy().T
 
 
+def numpy_entropy(windows):
+    ranked = np.sort(windows, axis=1)
+    starts = np.ones(ranked.shape, bool)
+    starts[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
+    at = np.flatnonzero(starts)
+    bits = special.entr(np.arange(WINDOW + 1) / WINDOW) / np.log(2)
+    return np.bincount(at // WINDOW, bits[np.diff(at, append=starts.size)])
+
+
+def numpy_spectral_entropy(windows):
+    spectrum = np.fft.rfft(windows - windows[:, :1])[:, 1:]
+    power = spectrum.real**2 + spectrum.imag**2 + 1e-300
+    total = power.sum(1)
+    entropy = np.log(total) - np.einsum("wk,wk->w", power, np.log(power)) / total
+    return np.where(total > 1e-290, entropy / np.log(power.shape[1]), 0)
+
+
+def numpy_crossings(windows, median):
+    above = windows > median[:, None]
+    return np.count_nonzero(above[:, 1:] != above[:, :-1], axis=1)
+
+
+def polars_with_numpy(values):
+    """An NE at a time, which keeps NumPy's windows near the cache. Each shared statistic is rolled once."""
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    import polars as pl
+
+    def expressions(x):
+        median, most, mean = x.rolling_median(WINDOW), x.rolling_max(WINDOW), x.rolling_mean(WINDOW)
+        quantile = partial(x.rolling_quantile, interpolation="linear", window_size=WINDOW)
+        return {
+            CURRENT: x,
+            "mean": mean,
+            "lag_mean": mean.shift(WINDOW),
+            "std": x.rolling_std(WINDOW, ddof=0),
+            "max": most,
+            "median": median,
+            "medcross": median,
+            "quan95": quantile(0.95),
+            "quan99": quantile(0.99),
+            "tot_connline": x.diff(WINDOW - 1) / (WINDOW - 1),
+            "tot_energy": (x * x).rolling_sum(WINDOW),
+            "meddiffmin": median - x.rolling_min(WINDOW),
+            "meddiffmax": most - median,
+            "medquan90": quantile(0.9) - median,
+        }
+
+    built_in = {counter: expressions(pl.col(counter)) for counter in COUNTERS}
+    wanted = {f.column: built_in[f.counter][f.statistic] for f in ROLLED if f.statistic in built_in[f.counter]}
+    out = np.empty((len(FARO), len(values), values.shape[1] - LEAD))
+    for ne, counters in enumerate(values):
+        series = dict(zip(COUNTERS, counters.T, strict=True))
+        rolled = pl.LazyFrame(series).select(**wanted).collect(engine="in-memory")[LEAD:]
+        for row, feature in enumerate(FARO):
+            if feature.statistic == WEEKDAY:
+                out[row, ne] = np.arange(LEAD, len(counters)) // 1440 % 7
+            elif feature.statistic in ("entropy", "spec_entr", "medcross"):
+                windows = sliding_window_view(series[feature.counter][LEAD - WINDOW + 1 :], WINDOW)
+                if feature.statistic == "medcross":
+                    out[row, ne] = numpy_crossings(windows, rolled[feature.column].to_numpy())
+                else:
+                    out[row, ne] = (numpy_entropy if feature.statistic == "entropy" else numpy_spectral_entropy)(
+                        windows
+                    )
+            else:
+                out[row, ne] = rolled[feature.column].to_numpy()
+    return out
+
+
 def rate(work, values, windows):
     """Repeats for a CPU-second at least, so that small inputs outlast the clock's tick."""
     start, runs = time.process_time(), 0
@@ -99,18 +176,34 @@ def rate(work, values, windows):
     return runs * windows / spent
 
 
+def measure(work, nes, bins):
+    values = simulate(nes, bins)
+    if work is ours:
+        ours(values[:1])
+        shards = [values[first : first + SHARD_NES] for first in range(0, nes, SHARD_NES)]
+        return rate(lambda shards: sum(ours(shard).size for shard in shards), shards, nes * bins)
+    if work is polars_with_numpy:
+        values = values[:SHARD_NES]
+        expected = ours(values)
+    else:
+        expected = ours(values[:1])[[FARO.index(feature) for feature in ROLLED], 0, :SAMPLE]
+    np.testing.assert_allclose(work(values), expected, rtol=1e-9, atol=1e-10)
+    return rate(work, values, expected[0].size)
+
+
 def main():
-    peers = {"tsfresh, extract_features": tsfresh_extract, "tsfresh, calculators alone": tsfresh_calculators}
+    peers = {
+        "tsfresh, extract_features": tsfresh_extract,
+        "tsfresh, calculators alone": tsfresh_calculators,
+        "Polars with NumPy": polars_with_numpy,
+    }
     for size, (nes, bins) in SIZES.items():
-        values = simulate(nes, bins)
-        sample = ours(values)[[FARO.index(feature) for feature in ROLLED], 0, :SAMPLE]
-        our_rate = rate(ours, values, nes * bins)
+        our_rate, our_mb = in_new_process(measure, ours, nes, bins)
         print(f"{size}: {nes} NEs × {bins:,} bins, window {WINDOW}; windows per CPU-second")
-        print(f"  {'kpiwatch':28}{our_rate:12,.0f}")
+        print(f"  {'kpiwatch':28}{our_rate:12,.0f}{our_mb:6,} MB")
         for name, peer in peers.items():
-            np.testing.assert_allclose(peer(values), sample, rtol=1e-9, atol=1e-10)
-            peer_rate = rate(peer, values, SAMPLE)
-            print(f"  {name:28}{peer_rate:12,.0f}   kpiwatch is {our_rate / peer_rate:,.0f}× as fast")
+            peer_rate, peer_mb = in_new_process(measure, peer, nes, bins)
+            print(f"  {name:28}{peer_rate:12,.0f}{peer_mb:6,} MB   kpiwatch is {our_rate / peer_rate:,.1f}× as fast")
 
 
 if __name__ == "__main__":
