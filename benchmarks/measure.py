@@ -1,7 +1,9 @@
 """Runs a job in a process of its own, so that its peak memory is its own too."""
 
+import os
 import re
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -15,3 +17,15 @@ def in_new_process(job, *arguments):
 def _with_peak(job, arguments):
     result = job(*arguments)
     return result, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
+def family(pid=None):
+    """The /proc folder and CPU-seconds of a process and of each below it, with those of their ended children."""
+    stats = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            stats[path.name] = (path / "stat").read_text().rpartition(")")[2].split()
+    members = [str(pid or os.getpid())]
+    for member in members:
+        members += [pid for pid, stat in stats.items() if stat[1] == member]
+    return {Path("/proc", pid): sum(map(int, stats[pid][11:15])) / os.sysconf("SC_CLK_TCK") for pid in members}

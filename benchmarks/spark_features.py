@@ -7,7 +7,6 @@ counters have none.
 Run from the checkout: python -m benchmarks.spark_features
 """
 
-import os
 import re
 import shutil
 import tempfile
@@ -24,7 +23,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pyspark.sql import SparkSession
 
 from benchmarks.features import COUNTERS, LEAD, WINDOW, numpy_crossings, numpy_entropy, numpy_spectral_entropy, simulate
-from benchmarks.measure import in_new_process
+from benchmarks.measure import family, in_new_process
 from ml.features.catalogue import CURRENT, FARO, WEEKDAY
 from pipelines import engine
 from pipelines.config.load import load_config
@@ -121,18 +120,6 @@ def peer(folder):
     by_day = Schema.from_arrow(pa.schema({"day": pa.date32()}))
     convert_to_deltalake(target, partition_by=by_day, partition_strategy="hive")
     return target
-
-
-def family():
-    """The /proc folder and CPU-seconds of this process and of each below it, with those of their ended children."""
-    stats = {}
-    for path in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            stats[path.name] = (path / "stat").read_text().rpartition(")")[2].split()
-    members = [str(os.getpid())]
-    for member in members:
-        members += [pid for pid, stat in stats.items() if stat[1] == member]
-    return {Path("/proc", pid): sum(map(int, stats[pid][11:15])) / os.sysconf("SC_CLK_TCK") for pid in members}
 
 
 def measure(job, folder):

@@ -1,5 +1,6 @@
 """Forecasts each NE's next bins, and runs USAD on the forecast."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,15 @@ class Forecast(NamedTuple):
 def forecast(model: Model, series: Series) -> Forecast:
     """The bins come in whole lots of the horizon, and no lot sees its own values or later ones."""
     weight = torch.tensor(np.where(series.bad == 0, _UNDIRECTED, 1), dtype=torch.float32, device=model.device)
+    horizon, parts = model.settings.usad.horizon_bins(series.grid), []
+    # What is known of the bins to come is what was known of the last one seen.
+    bins = np.arange(series.values.shape[1])
+    last_seen = np.maximum(bins - (bins - series.lead) % horizon - 1, 0)
+    unseen, row = replace(series, grain=series.grain[:, last_seen], holiday=series.holiday[:, last_seen]), 0
     with torch.inference_mode():
-        parts = [_forecast(model, frame, inputs, weight) for _, frame, inputs in model.prepared(series)]
+        for values, _, inputs in model.prepared(series):
+            part = unseen.take(slice(row, row := row + len(values))).between(series.lead, len(bins), model.lead_bins)
+            parts.append(_forecast(model, Frame.of(part, model.scaler), inputs, weight))
     return Forecast(*(torch.cat(tensors).cpu().numpy() for tensors in zip(*parts, strict=True)))
 
 

@@ -182,7 +182,9 @@ class Model:
         assessed = {name: self.assess(detector, inputs) for name, detector in self.detectors.items()}
         scores = {name: gather(view[:, lead - smoothing + 1 :], smoothing) for name, view in views.items()}
         # Among dozens of counters, one success rate would count for too little.
-        quality = gather(inputs.residual[:, lead - smoothing + 1 :, directed.nonzero()[0].tolist()], smoothing).nan_to_num()
+        quality = gather(
+            inputs.residual[:, lead - smoothing + 1 :, directed.nonzero()[0].tolist()], smoothing
+        ).nan_to_num()
         scores["quality"] = quality.masked_fill(scores["seasonal"].isnan(), torch.nan)
         scores |= {name: assessment.score for name, assessment in assessed.items()}
         # A KPI that the others do not explain is more to blame than those that merely follow the traffic.

@@ -50,7 +50,7 @@ class Sample:
         """Rows without a labelled outage, with faults of our own."""
         clean = np.flatnonzero(~self.outage.any(axis=1) | self.outage.any(axis=1).all())
         rng, row_values = np.random.default_rng(seed), self.outage.shape[1] * (len(self.kpis) + len(self.features))
-        series = self.series.take(rng.choice(clean, min(_PLANTED_VALUES // row_values + 1, 20 * len(clean))))
+        series = self.series.take(rng.choice(clean, min(_PLANTED_VALUES // row_values + 1, 4 * len(clean) + 100)))
         spread, pace = (
             Frame.of(series, model.scaler).spread.double().numpy(),
             model.settings.smoothing_bins(series.grid),

@@ -12,7 +12,7 @@ from ml.settings import TrainingError
 _BATCH = 64
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.05
-_VALIDATION_BATCHES = 16
+_FEWEST_STEPS_A_CHECK = 25
 _CHECKS = 12
 # Checks in a row without a better validation loss.
 _PATIENCE = 4
@@ -29,11 +29,13 @@ def train(
 ) -> Account:
     """Leaves the network with the weights that did best on validation. An epoch is the steps between two checks."""
     generator = torch.Generator().manual_seed(seed)
-    held_out = [draw_held_out(2 * _BATCH, generator) for _ in range(_VALIDATION_BATCHES)]
+    # Checking must not cost a short run more than its steps do.
+    checks = min(steps // _FEWEST_STEPS_A_CHECK + 1, _CHECKS)
+    held_out = [draw_held_out(2 * _BATCH, generator) for _ in range(checks)]
     optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
     # Wide layers diverge at the rate that suits narrow ones.
     peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in network.parameters())) ** 0.5)
-    check_every = math.ceil(steps / _CHECKS)
+    check_every = math.ceil(steps / checks)
     curve: list[dict[str, float]] = []
     losses: list[Tensor] = []
     best_loss, best_step, best_weights = math.inf, 0, {}

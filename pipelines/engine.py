@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# One full shard: it would be a lone task, were it not split among the cores.
-_FEW_VALUES = 8_000_000
+# Threads get through these in about the time that Spark and its workers take to start.
+_FEW_VALUES = 20_000_000
 _DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
 
 
@@ -41,12 +41,10 @@ def run_on_threads(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         pool.shutdown(cancel_futures=True)
 
 
-def run_tasks(
-    tasks: Sequence[Callable[[], Result]], master: str, scratch: Path, values: int | None = None
-) -> list[Result]:
+def run_tasks(tasks: Sequence[Callable[[], Result]], master: str, scratch: Path, values: int) -> list[Result]:
     """Results come in the order of the tasks. `master` is the `spark` setting; `values`, what all the tasks hold."""
     if master == "auto":
-        little = len(tasks) <= 1 or (values is not None and values < _FEW_VALUES)
+        little = len(tasks) <= 1 or values < _FEW_VALUES
         master = "none" if little or not _has_java() else f"local[{CORES}]"
     if master == "none" or not tasks:
         return run_on_threads(tasks)

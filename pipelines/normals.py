@@ -40,7 +40,7 @@ def build_normals(work: Work, days: range) -> Outcome:
         values_per_ne = len(bins[0]) * len(version.reading.kpis) + len(bins[1]) * len(version.features)
         shards = work.shards(census.nes_before(bins[0].stop), values_per_ne)
         tasks = [partial(_write_shard, shelf.of(nes, *bins), bins, stretch, version, nes) for nes in shards]
-        return [file for files in work.run(tasks) for file in files]
+        return [file for files in work.run(tasks, sum(map(len, shards)) * values_per_ne) for file in files]
 
     def group(day: int) -> tuple[int, bool]:
         return serving(versions, day).number, day < readings[0].in_sample_until

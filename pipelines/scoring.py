@@ -68,4 +68,5 @@ class Scoring:
             tasks.append(
                 task(Shard(nes, context, stretch, version, self.shelf.of(nes, bins, bins), normals.holding(nes)))
             )
-        return [file for files in self.work.run(tasks) for file in files]
+        values = len(self.census.first_bin) * len(bins) * (kpis + len(version.features))
+        return [file for files in self.work.run(tasks, values) for file in files]

@@ -82,5 +82,6 @@ class Work:
         size = self.config.shard_nes or max(1, -(-len(nes) // (max(rounds, 1) * at_least)))
         return [nes[first : first + size] for first in range(0, len(nes), size)]
 
-    def run(self, tasks: Sequence[Callable[[], engine.Result]]) -> list[engine.Result]:
-        return engine.run_tasks(tasks, self.config.spark, state_folder(self.config) / "spark")
+    def run(self, tasks: Sequence[Callable[[], engine.Result]], values: int) -> list[engine.Result]:
+        """`values` is how many the tasks work through, which says whether Spark is worth starting."""
+        return engine.run_tasks(tasks, self.config.spark, state_folder(self.config) / "spark", values)

@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
 from tests.support import UNSEEN, Folder, healthy, hours
+
+# Tests run side by side, and threads that share a core spend it waiting for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session")

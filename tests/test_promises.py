@@ -35,8 +35,9 @@ class TestSameDataSameAnswer:
 
     def test_day_by_day_as_files_arrive(self, finished, faulty, tmp_path):
         folder = finished.lend_model(Folder.of_network(tmp_path, faulty, DAYS[:1]))
-        for day in DAYS:
-            write_exports(faulty, folder.path / "exports", range(day, day + 1))
+        # Each in-sample day that arrives makes all the others stale, so those come a few at a time.
+        for days in (DAYS[:5], DAYS[5:10], *(range(day, day + 1) for day in DAYS[10:])):
+            write_exports(faulty, folder.path / "exports", days)
             folder.run()
         assert_same_results(folder, finished, ["counters", "features", "scores", "forecasts"])
         # In-sample days look ahead, so their alarms are revised as later days arrive.
@@ -172,7 +173,7 @@ class TestNothingIsLost:
 
         def commit_then_die(table, *arguments, **options):
             # The ledger counts only with the readings that follow it, so dying there always would never end.
-            repeated = table.spec.name in deaths and table.spec.name in ("files", "elements", "incidents")
+            repeated = table.spec.name in deaths and table.spec.name in ("files", "elements", "checks", "incidents")
             commit(table, *arguments, **options)
             if not repeated:
                 deaths.append(table.spec.name)
@@ -180,7 +181,7 @@ class TestNothingIsLost:
 
         monkeypatch.setattr(Table, "commit", commit_then_die)
         folder = finished.lend_model(Folder.of_network(tmp_path, faulty))
-        for _ in range(40):
+        for _ in range(60):
             try:
                 folder.run()
                 break

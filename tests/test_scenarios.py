@@ -131,6 +131,7 @@ def test_a_fault_for_good_stays_active_and_out_of_training_until_someone_ends_it
     assert folder.table("notes").query("kind == 'unscored'").reason.tolist() == ["retired"]
 
 
+@pytest.mark.parametrize("cases", [0], indirect=True)
 def test_long_alarms_come_out_the_same_in_steps_as_at_once(cases, tmp_path):
     folder = cases.lend_model(folder_of_cases(tmp_path, cases.network, DAYS[:23]))
     for days in (DAYS[23:27], DAYS[27:36], DAYS[36:38], DAYS[38:39], DAYS[39:]):

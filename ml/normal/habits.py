@@ -16,7 +16,7 @@ _SURE_DAYS, _UNSURE_WIDENING = 5, 3.0
 # Deviations count up to this many spreads in the relations, so that a past fault does not become one.
 _CLIP = 4.0
 # A share of each variance, and a constant: they keep twin counters from explaining each other away.
-_RIDGE, _FLOOR = 0.3, 0.1
+_RIDGE, _FLOOR = 0.3, 0.05
 _LEAST_UNEXPLAINED = 0.15
 # A KPI below this share of its normal has stopped. When most of an NE's have, that never passes for a new level.
 _STOPPED = 0.1

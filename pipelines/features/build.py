@@ -32,9 +32,13 @@ def build_features(work: Work, days: range) -> Outcome:
 
     def compute(stretch: Stretch) -> list[DataFile]:
         held = range(stretch.bins.start - lead, stretch.bins.stop)
-        shards = work.shards(census.nes_before(held.stop), len(held) * 2 * len(features))
+        shards = work.shards(census.nes_before(held.stop), 2 * (values_per_ne := len(held) * len(features)))
         task = partial(_write_shard, within(counters, grid, held), stretch, features, window, lead)
-        return [file for files in work.run([partial(task, nes) for nes in shards]) for file in files]
+        return [
+            file
+            for files in work.run([partial(task, nes) for nes in shards], sum(map(len, shards)) * values_per_ne)
+            for file in files
+        ]
 
     fields = [pa.field(feature.column, REAL) for feature in features]
     return refresh(work, work.table(FEATURES), days, census.due, Recipe(fields, stamp, compute))

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -23,6 +23,17 @@ class ConflictError(KpiwatchError):
     """Another run committed to the same days first."""
 
 
+class _Listing(NamedTuple):
+    version: int
+    log: tuple[object, object]
+    snapshot: Snapshot
+    columns: set[str]
+
+
+# A run opens its tables hundreds of times, and replaying a year's log each time would be most of a quiet night.
+_listings: dict[str, _Listing] = {}
+
+
 class Table:
     """A table as it was when opened. A commit fails if another writer has changed the same days since."""
 
@@ -32,52 +43,64 @@ class Table:
         self._open()
 
     def _open(self) -> None:
-        self._delta: DeltaTable | None = None
         # delta-rs does not say what is wrong with a server or its keys.
         storage.resolve(self.uri)
-        with storage.explained(self.uri), suppress(TableNotFoundError):
-            if DeltaTable.is_deltatable(self.uri):
-                self._delta = DeltaTable(self.uri)
-        self.snapshot = self._list() if self._delta else Snapshot(self.uri, self.spec.schema, ())
+        self._handle: DeltaTable | None = None
+        listing = _listings.get(self.uri)
+        with storage.explained(self.uri):
+            if not listing or listing.log != _log_state(self.uri, listing.version):
+                listing = None
+                with suppress(TableNotFoundError):
+                    if DeltaTable.is_deltatable(self.uri):
+                        self._handle = DeltaTable(self.uri)
+                        listing = _listings[self.uri] = self._list(self._handle)
+        self._listing = listing
+        self.snapshot = listing.snapshot if listing else Snapshot(self.uri, self.spec.schema, ())
+
+    @property
+    def _delta(self) -> DeltaTable:
+        assert self._listing, "widen() creates the table"
+        self._handle = self._handle or DeltaTable(self.uri, version=self._listing.version)
+        return self._handle
 
     @property
     def exists(self) -> bool:
-        return self._delta is not None
+        return self._listing is not None
 
     @property
     def open_columns(self) -> list[str]:
         """The columns beyond the declared ones: counters, features or detectors' scores."""
         return [name for name in self.snapshot.schema.names if name not in self.spec.schema.names]
 
-    def _list(self) -> Snapshot:
-        assert self._delta
-        if self._delta.protocol().min_reader_version > 1:
+    def _list(self, delta: DeltaTable) -> _Listing:
+        if delta.protocol().min_reader_version > 1:
             raise KpiwatchError(
                 f"{self.uri}: another tool turned on deletion vectors or column mapping, which kpiwatch would misread. "
                 "Restore the table to a version before that, and let other tools only read it."
             )
-        actions = pa.table(self._delta.get_add_actions(flatten=True))
+        actions = pa.table(delta.get_add_actions(flatten=True))
         wanted = ("path", "size_bytes", "num_records", "partition.day", "min.ne", "max.ne")
         columns = [actions[c].to_pylist() if c in actions.column_names else [None] * len(actions) for c in wanted]
         files = [
             DataFile(unquote(path), size, 1 if rows is None else rows, day and day_number(day), first, last)
             for path, size, rows, day, first, last in zip(*columns, strict=True)
         ]
-        stored = pa.schema(self._delta.schema().to_arrow())
+        stored = pa.schema(delta.schema().to_arrow())
         schema = pa.schema([*self.spec.schema, *(f for f in stored if f.name not in self.spec.schema.names)])
-        self._stored_columns = set(stored.names)
-        return Snapshot(self.uri, schema, tuple(sorted(files, key=lambda file: file.path)))
+        snapshot = Snapshot(self.uri, schema, tuple(sorted(files, key=lambda file: file.path)))
+        # A commit that lands just now must not pass for this version's state.
+        return _Listing(delta.version(), (_log_state(self.uri, delta.version())[0], None), snapshot, set(stored.names))
 
     def widen(self, fields: Iterable[pa.Field] = ()) -> None:
         """Creates the table, or adds the columns that it lacks. It then stands at the newest version."""
         wanted = {field.name: field for field in (*self.spec.schema, *fields)}
         for attempts_left in reversed(range(5)):
             try:
-                if self._delta is None:
+                if self._listing is None:
                     partition_by = ["day"] if self.spec.by_day else None
                     schema = pa.schema(wanted.values())
                     DeltaTable.create(self.uri, schema, "ignore", partition_by, description=self.spec.row)
-                elif missing := [field for name, field in wanted.items() if name not in self._stored_columns]:
+                elif missing := [field for name, field in wanted.items() if name not in self._listing.columns]:
                     self._delta.alter.add_columns([Field.from_arrow(field) for field in missing])
                 else:
                     return
@@ -88,13 +111,12 @@ class Table:
 
     def mark(self, name: str) -> int:
         """The number last committed under `name`, or 0."""
-        return (self._delta and self._delta.transaction_version(name)) or 0
+        return (self.exists and self._delta.transaction_version(name)) or 0
 
     def commit(
         self, add: Sequence[DataFile], remove: Sequence[DataFile] = (), mark: tuple[str, int] | None = None
     ) -> None:
         """Adds files that `snapshot.write` made and removes others, as one atomic commit."""
-        assert self._delta, "widen() creates the table"
         if any((file.day is not None) != self.spec.by_day for file in add):
             raise ValueError(f"files do not match the partitioning of {self.uri}")
         now_ms = int(time.time() * 1000)
@@ -124,6 +146,13 @@ class Table:
 
     def records(self) -> list[dict[str, Any]]:
         return self.snapshot.read().to_pylist()
+
+
+def _log_state(uri: str, version: int) -> tuple[object, object]:
+    """Changes with the next commit, and when the table is deleted or replaced."""
+    system, root = storage.resolve(uri)
+    own, following = system.get_file_info([f"{root}/_delta_log/{number:020}.json" for number in (version, version + 1)])
+    return (own.mtime_ns, own.size) if own.is_file else object(), following.size
 
 
 def _partition(file: DataFile) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 """Trains a model on `windows` and stores it as the next version."""
 
 import json
+import os
 from dataclasses import asdict
 
 from ml.settings import TrainingError
@@ -8,6 +9,7 @@ from pipelines.days import to_date, to_datetime
 from pipelines.engine import CORES
 from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.tables import CHALLENGES, SCORES, WINDOWS
+from pipelines.memory import keep_freed_memory
 from pipelines.training.versions import VALIDATION_FILE, model_versions, store_version
 from pipelines.training.windows import read_windows
 from pipelines.work import Outcome, Work
@@ -33,8 +35,9 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
         from ml.judging import challenge, validation_peaks
         from ml.teaching import teach
 
+        keep_freed_memory()
         champion = versions[-1].load() if versions else None
-        torch.set_num_threads(min(CORES, _MOST_THREADS))
+        torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _MOST_THREADS)))
         train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
         try:
             model = teach(train, validation, work.domain.detectors, work.domain.model, work.log.info)

@@ -14,6 +14,7 @@ from pipelines.config.values import spell_duration
 from pipelines.days import day_number, to_datetime
 from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.tables import MODEL_VERSIONS
+from pipelines.memory import keep_freed_memory
 from pipelines.training.reading import Reading
 from pipelines.work import Work
 
@@ -41,6 +42,7 @@ class ModelVersion:
         import torch
 
         torch.set_num_threads(1)
+        keep_freed_memory()
         return _load(self)
 
     def file(self, name: str) -> bytes:

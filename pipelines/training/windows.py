@@ -81,8 +81,11 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
         }
         about["bad"] = shelf.quality.sides(reading).tolist()
         write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), reading, split, bins)
-        shards = work.shards(list(picks), len(bins[0]) * (len(kpis) + len(features)))
-        files = work.run([partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}) for nes in shards])
+        shards = work.shards(list(picks), values_per_ne := len(bins[0]) * (len(kpis) + len(features)))
+        files = work.run(
+            [partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}) for nes in shards],
+            len(picks) * values_per_ne,
+        )
         table.commit(files, table.snapshot.files)
         return Outcome(sum(file.rows for file in files), facts={"nes": len(picks), "kpis": len(kpis)})
 

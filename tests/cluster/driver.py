@@ -28,4 +28,4 @@ if __name__ == "__main__":
     if status := main(["run"]):
         sys.exit(status)
     tasks = [partial(eval, QUESTION, {"number": number, "load": os.urandom(500_000)}) for number in range(8)]
-    Path("answers.json").write_text(json.dumps(Work(load_config(), "main").run(tasks)))
+    Path("answers.json").write_text(json.dumps(Work(load_config(), "main").run(tasks, values=0)))

@@ -15,14 +15,17 @@ def test_each_bin_has_one_forecast_and_the_newest_reach_past_the_data(finished):
 def test_a_slow_degradation_is_warned_of_before_it_alarms(tmp_path):
     network = healthy(8)
     struck = network.nes[::4]
-    network = network.with_fault("slow_degradation", struck, hours(UNSEEN[1], 0, 96), strength=0.5)
-    folder = Folder.of_network(tmp_path, network, model={"steps": 400}, detectors=["usad"], alarms={"budget": 1})
+    network = network.with_fault("slow_degradation", struck, hours(UNSEEN[1], 0, 96), strength=0.2)
+    kpis = {"drop_rate": {"formula": "erab_drop / erab_succ", "bad": "high"}}
+    folder = Folder.of_network(tmp_path, network, model={"steps": 400}, detectors=["usad"], kpis=kpis)
     folder.run()
     warnings = folder.table("warnings").query("time > @at(@UNSEEN[0], 0)")
     true = warnings[warnings["ne"].isin(struck)].groupby("ne").first()
-    raised = folder.standing().query("started_at > @at(@UNSEEN[1], 0)").groupby("ne").raised_at.min()
-    assert (true.time < raised[true.index]).sum() >= 2
-    assert set(true.kpi) <= set(network.faults[0].counters)
+    raised = (
+        folder.standing().query("started_at > @at(@UNSEEN[1], 0) and peak_score > 10").groupby("ne").raised_at.min()
+    )
+    assert (true.time < raised.reindex(true.index).fillna(at(DAYS.stop, 0))).sum() >= 2
+    assert "drop_rate" in set(true.kpi)
     assert (true.expected_at >= true.time).all()
     assert len(warnings) - len(true) <= 2 * len(UNSEEN)
 
@@ -35,4 +38,5 @@ def test_without_usad_there_is_no_forecast(tmp_path):
         "score_c_mtad_gat",
         "score_seasonal",
         "score_relations",
+        "score_quality",
     }

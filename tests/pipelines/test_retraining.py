@@ -10,7 +10,7 @@ from pipelines.simulated import write_exports
 from pipelines.training.retraining import retraining_due, unstable_nes
 from pipelines.training.train import train_model
 from pipelines.training.windows import build_windows
-from tests.support import DAYS, UNSEEN, Folder, healthy
+from tests.support import DAYS, UNSEEN, Folder, at, healthy
 
 
 def with_new_regime(network, day):
@@ -30,7 +30,7 @@ def test_a_new_regime_lowers_confidence_triggers_retraining_and_confidence_recov
     write_exports(network, folder.path / "exports", UNSEEN[:2])
     folder.run()
     unstable = sorted(unstable_nes(folder.work()))
-    triggering = folder.table("normals").query("unstable and time == @at(@UNSEEN[2], 0)")
+    triggering = folder.table("normals").query("unstable and time == time.max()")
     assert set(unstable) <= set(network.nes[:6])
     definitions = build_definitions(folder.work().config)
     tick = dg.build_sensor_context(definitions=definitions, resources=definitions.resources)
@@ -70,5 +70,5 @@ def test_a_model_keeps_its_columns_when_the_features_are_chosen_again(finished, 
 
 
 def test_an_alarm_says_which_kind_of_outage_it_resembles(finished):
-    dead = finished.standing().query("ne == 'S0001-1' and started_at == @at(@UNSEEN[1], 21)").iloc[0]
+    dead = finished.standing().set_index(["ne", "started_at"]).loc["S0001-1", at(UNSEEN[1], 21)]
     assert dead.resembles in set(finished.table("outage_kinds").description)

@@ -10,7 +10,7 @@ from pipelines.errors import KpiwatchError
 from tests.s3_server import closed_port
 
 
-@pytest.mark.parametrize(("count", "values"), [(1, None), (3, 1000)])
+@pytest.mark.parametrize(("count", "values"), [(1, 10**9), (3, 1000)])
 def test_auto_starts_no_spark_for_little_work(count, values, tmp_path):
     assert run_tasks([os.getpid] * count, "auto", tmp_path, values) == [os.getpid()] * count
 
@@ -18,7 +18,7 @@ def test_auto_starts_no_spark_for_little_work(count, values, tmp_path):
 @pytest.mark.parametrize("master", ["spark://{}", "sc://{}/;token=hush"])
 def test_a_cluster_that_is_down_is_named_without_its_token(master, tmp_path):
     with closed_port() as port, pytest.raises(KpiwatchError, match=rf"does not answer at \w+://127.0.0.1:{port}\. "):
-        run_tasks([os.getpid], master.format(f"127.0.0.1:{port}"), tmp_path)
+        run_tasks([os.getpid], master.format(f"127.0.0.1:{port}"), tmp_path, values=0)
 
 
 def test_settings_that_name_the_drivers_files_stay_there(monkeypatch):
