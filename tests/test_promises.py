@@ -220,4 +220,4 @@ def test_memory_follows_the_shard(finished, tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    assert peak(64) < 2 * peak(8)
+    assert peak(36) < 1.5 * peak(6)

@@ -118,7 +118,7 @@ def test_a_chronic_cell_is_listed(cases):
 
 def test_a_fault_for_good_stays_active_and_out_of_training_until_someone_ends_it(cases, tmp_path):
     folder, nes = cases.copy(tmp_path / "copy").configure(train={}), [NE["dead for good"], NE["bad for good"]]
-    dead, bad = cases.alarms.query("state == 'active' and ne in @nes").itertuples()
+    dead, bad = cases.alarms[cases.alarms["ne"].isin(nes)].query("state == 'active'").itertuples()
     assert dead.started_at == bad.started_at == during(22, 10, 10)[0]
     build_windows(folder.work(), retrain=True)
     assert folder.table("windows").query("ne in @nes").day.max() == dead.started_at.date()

@@ -24,8 +24,8 @@ _ORDINARY = 0.997
 _FALSE_SHARE = 0.003
 # Draws normal samples together, so that what is neither normal nor an outage lies off the line between the two.
 _COMPACTNESS = 0.5
-# Of the outages drawn, when some are labelled.
-_LABELLED_SHARE = 0.3
+# Of the outages drawn, labelled ones; and of the normal samples, those of unstable NEs. Both are few, and matter most.
+_SPECIAL_SHARE = 0.3
 # A cycle that gains less accuracy than this is the plateau.
 _PLATEAU = 0.002
 _FEWEST_REAL_OUTAGE_BINS = 100
@@ -39,6 +39,7 @@ class Samples(NamedTuple):
     """In a labelled or planted outage."""
     planted: Tensor
     easy: Tensor
+    unstable: Tensor
 
 
 class Faro(Detector):
@@ -107,7 +108,9 @@ class Faro(Detector):
                 accuracy = self._accuracy(validation)
             self_labelled = int((usable & ~train.easy).sum())
             cycles.append({"steps": account["steps"], "self_labelled": self_labelled, "accuracy": accuracy})
-            if accuracy >= max(earlier["accuracy"] for earlier in cycles):
+            # The first cycle has not seen the unstable NEs at all.
+            rivals = cycles[1:] if train.unstable.any() else cycles
+            if accuracy >= max((earlier["accuracy"] for earlier in rivals), default=0):
                 best = account, {name: tensor.clone() for name, tensor in self.state_dict().items()}
             if cycle and accuracy < cycles[-2]["accuracy"] + _PLATEAU:
                 break
@@ -121,11 +124,12 @@ class Faro(Detector):
         nearer_outage = -self._distances(embedding).diff(dim=-1)[:, 0]
         outage = samples.faulty.where(samples.easy, nearer_outage > self.margin)
         # The faint start of a known outage is no example of the normal, or detection would only get later.
-        return outage, samples.easy | outage | (nearer_outage <= -self.margin) & ~samples.faulty
+        # What has kept an NE in doubt for half a day, and is no clear outage, is its new normal.
+        return outage, samples.easy | outage | ((nearer_outage <= -self.margin) | samples.unstable) & ~samples.faulty
 
     def _settle(self, train: Samples, validation: Samples) -> list[Account]:
         """Sets the prior, the scale of confidence and the kinds of outage, and describes the kinds."""
-        x, faulty, planted, easy = map(torch.cat, zip(train, validation, strict=True))
+        x, faulty, planted, easy, _ = map(torch.cat, zip(train, validation, strict=True))
         with torch.no_grad():
             embedding = self.embed(x)
             if (ordinary := ~planted & ~faulty & easy).any():
@@ -159,7 +163,13 @@ class Faro(Detector):
         planted_easy = (planted_lasted == 0) | (planted_lasted >= self.easy_after) & planted_stands_out
         is_planted = torch.arange(len(x) + len(planted_x), device=x.device) >= len(x)
         faulty = torch.cat([lasted, planted_lasted]) > 0
-        return Samples(torch.cat([x, planted_x]), faulty, is_planted, torch.cat([easy, planted_easy]))
+        return Samples(
+            torch.cat([x, planted_x]),
+            faulty,
+            is_planted,
+            torch.cat([easy, planted_easy]),
+            functional.pad(unstable, (0, len(planted_x))),
+        )
 
     def _flattened(self, examples: Examples) -> tuple[Tensor, Tensor, Tensor]:
         """A bounded number of the bins that have a value. Those in an outage are the last to be left out."""
@@ -203,16 +213,17 @@ class Faro(Detector):
 
 def _balanced(samples: Samples, outage: Tensor, usable: Tensor) -> Draw:
     """Draws normal samples, and then as many outages."""
-    everything = torch.ones_like(usable)
-    masks = usable & ~outage, usable & outage & samples.faulty & ~samples.planted, usable & outage
-    # Too little data leaves a class empty. Its stand-in teaches nothing, and harms nothing.
-    normal, labelled, outages = (
-        next(mask for mask in (wanted, masks[2], everything) if mask.any()).nonzero()[:, 0] for wanted in masks
-    )
+    normal, outages = usable & ~outage, usable & outage
+    # A class may have no samples of the special kind or, with too little data, none at all.
+    pools = [
+        next(mask for mask in (wanted, whole, torch.ones_like(usable)) if mask.any()).nonzero()[:, 0]
+        for whole, special in ((normal, samples.unstable), (outages, samples.faulty & ~samples.planted))
+        for wanted in (whole & special, whole)
+    ]
 
     def draw(count: int, generator: torch.Generator) -> Tensor:
-        known = int(_LABELLED_SHARE * count)
-        wanted = (normal, count), (labelled, known), (outages, count - known)
+        special = int(_SPECIAL_SHARE * count)
+        wanted = zip(pools, (special, count - special) * 2, strict=True)
         return samples.x[torch.cat([pool[torch.randint(len(pool), (n,), generator=generator)] for pool, n in wanted])]
 
     return draw

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from numba import njit
+from torch import Tensor
 
 from ml.normal.seasonal import Floats, Singles
 from ml.settings import NORMAL_DAYS
@@ -55,15 +56,22 @@ def relations(deviations: Singles, bins_held: Singles) -> Singles:
     """
     history, count = torch.from_numpy(deviations).flatten(2), torch.from_numpy(bins_held).clamp(min=1)[:, None]
     clipped = history.clamp(-_CLIP, _CLIP)
-    covariance = clipped @ clipped.mT / count[:, None]
-    variance = covariance.diagonal(dim1=1, dim2=2)
-    precision = torch.linalg.inv(covariance + torch.diag_embed(_RIDGE * variance + _FLOOR))
-    regression = precision / precision.diagonal(dim1=1, dim2=2)[:, None]
-    left = (regression.mT @ history).view(deviations.shape).numpy()
+    products = clipped @ clipped.mT
+    # A broken relation hides in no KPI's own size, so the bins that a first fit cannot explain are taken out again.
+    regression = _regression(products / count[:, None])
+    left = regression.mT @ clipped
+    outlying = (left.square() / left.square().mean(2, keepdim=True).clamp(min=1e-3)).amax(1, keepdim=True) > _CLIP**2
+    products -= (clipped * outlying) @ clipped.mT
+    regression, variance = _regression(products / count[:, None]), products.diagonal(dim1=1, dim2=2) / count
+    tails = torch.from_numpy(_tails((regression.mT @ history).view(deviations.shape).numpy()))
     # Neither a constant nor a history too short for so many KPIs tells how little is left.
     untold = torch.maximum((1 - 1000 * variance).clamp(min=0), (history.shape[1] / count).square().clamp(max=1))
-    scale = torch.maximum(torch.from_numpy(_tails(left)) / _NORMAL_TAIL, untold).clamp(min=_LEAST_UNEXPLAINED)
-    return (regression / scale[:, None]).numpy()
+    return (regression / torch.maximum(tails / _NORMAL_TAIL, untold).clamp(min=_LEAST_UNEXPLAINED)[:, None]).numpy()
+
+
+def _regression(covariance: Tensor) -> Tensor:
+    precision = torch.linalg.inv(covariance + torch.diag_embed(_RIDGE * covariance.diagonal(dim1=1, dim2=2) + _FLOOR))
+    return precision / precision.diagonal(dim1=1, dim2=2)[:, None]
 
 
 @njit(nogil=True, cache=True, error_model="numpy")

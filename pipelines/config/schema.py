@@ -126,7 +126,8 @@ class Config(Settings):
     lake: Location = Field("lake", validate_default=True, description="A folder or `s3://…`.")
     spark: Annotated[str, AfterValidator(_spark_master)] = Field(
         "auto",
-        description="`auto` (local Spark if Java is there and the step is large), `none`, `local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
+        description="`auto` (local Spark for large steps, if Java is there), `none`, "
+        "`local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
     )
     shard_nes: int | None = Field(None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB.")
     domains: dict[Annotated[str, AfterValidator(identifier)], Domain] = Field(

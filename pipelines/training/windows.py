@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.detectors.stability import STABILITY_DAYS
 from ml.features.catalogue import Feature
 from ml.grid import Grid, Ints
 from ml.metrics import Event
@@ -39,8 +40,6 @@ if TYPE_CHECKING:
 # With the copies that training makes, about a gigabyte.
 _TRAIN_VALUES = 16_000_000
 _VALIDATION_VALUES = 10_000_000
-# An unstable NE's newest days are all sampled, for they are what the model has to learn.
-_UNSTABLE_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -115,21 +114,26 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
 
 def _known_faults(work: Work) -> list[Verdict]:
     """Alarms beyond doubt. Leaving out the marginal ones too would teach each model a narrower normal than the last."""
+    # What an unstable NE has been doing is what the model is to learn.
+    unstable = unstable_nes(work)
     return [
         Verdict("alarm", alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
         for alarm in read_records(work.table(ALARMS))
-        if alarm["state"] != "withdrawn" and (alarm["held_by"] or alarm["severity"] == "critical")
+        if alarm["state"] != "withdrawn"
+        and (alarm["held_by"] or (alarm["severity"] == "critical" and alarm["ne"] not in unstable))
     ]
 
 
 def _pick_sample(work: Work, census: Census, split: Split, row_values: int) -> dict[str, _Picked]:
     grid, context, unstable = work.grid, Context.load(work), unstable_nes(work)
     nes, days = census.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
+    # Someone must be left to validate on.
+    unstable -= {nes[0]} if unstable.issuperset(nes) else set()
     outages: dict[str, list[Event]] = {ne: [] for ne in nes}
     for label in read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ():
         outages.get(label.ne, []).append(label)
     available = np.array([census.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
-    first = np.isin(nes, list(unstable))[:, None] & (days >= split.days.stop - _UNSTABLE_DAYS)
+    first = np.isin(nes, list(unstable))[:, None] & (days >= split.days.stop - STABILITY_DAYS)
     for row, ne in enumerate(nes):
         for outage in outages[ne]:
             first[row] |= days == grid.bin_at(outage.start_s) // grid.per_day
@@ -170,9 +174,16 @@ def _write_shard(
     for day in sorted({day for picked in picks.values() for day in picked.context_by_day}):
         rows = [row for row, ne in enumerate(nes) if day in picks[ne].context_by_day]
         picked, loaded, own = [picks[nes[row]] for row in rows], whole.take(rows), grid.bins(range(day, day + 1))
-        unstable = np.array([ne.unstable for ne in picked]) & (day >= split.days.stop - _UNSTABLE_DAYS)
-        series = loaded.series(own, day, loaded.normal(day), [ne.context_by_day[day] for ne in picked], unstable)
-        held_out = (day in split.validation) & (~unstable | (day == split.validation[-1]))
+        unstable = np.array([ne.unstable for ne in picked]) & (day >= split.days.stop - STABILITY_DAYS)
+        normal = loaded.normal(day)
+        if unstable.any():
+            # As they looked when confidence was measured: against a normal that has begun to learn them.
+            for array, newest in zip(
+                normal, loaded.take(np.flatnonzero(unstable).tolist()).normal(split.days.stop), strict=True
+            ):
+                array[unstable] = newest
+        series = loaded.series(own, day, normal, [ne.context_by_day[day] for ne in picked], unstable)
+        held_out = (day in split.validation) & ~unstable
         columns = {
             "ne": [nes[row] for row in rows],
             "day": [to_date(day)] * len(rows),

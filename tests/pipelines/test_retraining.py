@@ -14,10 +14,12 @@ from tests.support import DAYS, UNSEEN, Folder, at, healthy
 
 
 def with_new_regime(network, day):
-    """From that day six cells' counters no longer move together, some more so than others."""
+    """From that day nine cells' counters no longer move together, some more so than others."""
     values, first = network.values.copy(), (day - DAYS[0]) * 24
-    noise = np.linspace(0.12, 0.3, 6)[:, None, None]
-    values[:6, first:, :-1] *= np.random.default_rng(0).lognormal(0, noise, values[:6, first:, :-1].shape)
+    noise = np.linspace(0.15, 0.4, 9)[:, None, None]
+    # Successes stay with their attempts: a failing ratio would be a fault, and never a regime.
+    factors = np.random.default_rng(0).lognormal(0, noise, (9, values.shape[1] - first, 7))
+    values[:9, first:, :-1] *= factors[..., [0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 6]]
     return replace(network, values=values)
 
 
@@ -31,7 +33,7 @@ def test_a_new_regime_lowers_confidence_triggers_retraining_and_confidence_recov
     folder.run()
     unstable = sorted(unstable_nes(folder.work()))
     triggering = folder.table("normals").query("unstable and time == time.max()")
-    assert set(unstable) <= set(network.nes[:6])
+    assert set(unstable) <= set(network.nes[:9])
     definitions = build_definitions(folder.work().config)
     tick = dg.build_sensor_context(definitions=definitions, resources=definitions.resources)
     (request,) = definitions.resolve_sensor_def("main_retraining").evaluate_tick(tick).run_requests
@@ -48,7 +50,7 @@ def test_a_new_regime_lowers_confidence_triggers_retraining_and_confidence_recov
     days = folder.table("normals").query("ne in @unstable").groupby("day")
     confidence, still_unstable = days.confidence.median(), days.unstable.any()
     assert triggering.confidence.median() < 0.5 < 0.7 < confidence[to_date(UNSEEN[0])]
-    assert confidence[to_date(UNSEEN[2])] > triggering.confidence.median() + 0.1, "the new model alone helps"
+    assert confidence[to_date(UNSEEN[2])] > triggering.confidence.median() + 0.2, "the new model alone helps"
     assert confidence[to_date(DAYS.stop)] > 0.7
     assert not still_unstable[to_date(DAYS.stop)]
 
