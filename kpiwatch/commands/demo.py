@@ -33,6 +33,7 @@ _CONFIG = f"""{_MARK}domains:
       erab_success: {{formula: erab_succ / erab_att, bad: low}}
       drop_rate: {{formula: erab_drop / erab_succ, bad: high}}
       ho_success: {{formula: ho_succ / ho_att, bad: low}}
+    traffic: dl_volume
     train: {{until: {to_date(_UNSEEN[0])}}}
 """
 

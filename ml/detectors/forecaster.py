@@ -1,4 +1,4 @@
-"""The forecast of the 5G private network paper: LSTMs of 64 and 32 units and a dense output, here with intervals."""
+"""The forecast of the paper on 5G vertical applications: LSTMs of 64 and 32 units, here with intervals."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""USAD (Audibert et al., 2020), as the 5G private network paper uses it: one encoder and two decoders."""
+"""USAD (Audibert et al., 2020), as the paper on 5G vertical applications uses it: one encoder and two decoders."""
 
 import torch
 from torch import Tensor, nn

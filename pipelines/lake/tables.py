@@ -354,7 +354,7 @@ SCORES = TableSpec(
         Column("kpis", pa.list_(TEXT), "The worst few KPIs, worst first."),
         Column("observed", pa.list_(REAL), "Their values."),
         Column("expected", pa.list_(REAL), "What the model expected of them."),
-        Column("errors", pa.list_(SINGLE), "Their errors, in squared spreads."),
+        Column("errors", pa.list_(SINGLE), "Their part in the score, in squared spreads."),
         Column("worst_error", SINGLE, "The largest KPI error of a network, over its mean on the validation days."),
         Column("confidence", SINGLE, "Faro's, from 0 to 1."),
         UNSTABLE,

@@ -92,3 +92,34 @@ def test_the_demo_overwrites_nothing(tmp_path, capsys):
     assert main(["demo", str(tmp_path)]) == 2
     assert (tmp_path / "kpiwatch.yaml").read_text() == "mine"
     assert "empty folder" in capsys.readouterr().err
+
+
+def test_a_verdict_applies_on_the_next_run_and_can_be_undone(finished, tmp_path, capsys):
+    def site_alarms():
+        folder.run(through="alarms")
+        return folder.standing().query("peak_score > 50 and ne.str.startswith('S0001')").alarm_id.tolist()
+
+    folder = finished.copy(tmp_path / "copy")
+    before = site_alarms()
+    assert len(before) == 3
+    assert folder.cli("label", "maintenance", "S0001", "--from", at(UNSEEN[1], 20), "--to", at(UNSEEN[1], 28)) == 0
+    assert site_alarms() == []
+    assert folder.cli("label", "undo", 1, "--note", "the wrong night") == 0
+    assert site_alarms() == before
+    assert folder.cli("label", "list") == 0
+    assert "the wrong night" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["retire", "S0001-1", "S0001-9"], "no 'S0001-9' to retire"),
+        (["accept", "A-1"], "no 'A-1' to accept"),
+        (["missed", "S0001-1", "--from", "soon", "--to", "2025-03-20"], "not a time"),
+        (["maintenance", "R01", "--from", "2025-03-21", "--to", "2025-03-20"], "not after"),
+    ],
+)
+def test_a_verdict_that_cannot_be_taken_records_nothing(finished, capsys, arguments, message):
+    assert finished.cli("label", *arguments) == 2
+    assert message in capsys.readouterr().err
+    assert not (finished.path / "lake/main/verdicts").exists()

@@ -1,9 +1,11 @@
 import time
 
+import numpy as np
 import pyarrow.csv
 
+from pipelines.days import to_date
 from pipelines.simulated import counter_rows
-from tests.support import UNSEEN, at, healthy, hours
+from tests.support import UNSEEN, Folder, at, healthy, hours
 
 
 def dead_cell(folder, state=None):
@@ -67,3 +69,26 @@ def test_a_new_rule_needs_no_training_and_no_scoring(finished, tmp_path):
     assert outcomes["model"].rows == outcomes["scores"].rows == 0
     assert len(folder.standing()) > 2 * len(finished.standing())
     assert set(folder.table("thresholds").thresholds_version) == {1, 2}
+
+
+def test_incidents_are_ranked_and_alarms_carry_the_fields_of_x733(finished):
+    alarm, first = (
+        dead_cell(finished),
+        finished.table("incidents").sort_values("rank").query("state == 'cleared'").iloc[0],
+    )
+    assert first.incident_id == alarm.incident_id
+    assert (alarm.alarm_type, alarm.probable_cause) == ("qualityOfServiceAlarm", "underlyingResourceUnavailable")
+    assert alarm.raised_at < alarm.changed_at <= alarm.cleared_at
+    assert {alarm.alarm_id, *alarm.correlated_alarms} == set(first.alarm_ids)
+    assert alarm.peak_score > alarm.threshold
+
+
+def test_a_fleet_that_grows_noisier_is_reported_and_its_threshold_follows(finished, tmp_path):
+    network = healthy()
+    noise = np.random.default_rng(0).lognormal(0, 0.25, (12, 5 * 24, 1))
+    network.values[:, -5 * 24 :, :-1] = (network.values[:, -5 * 24 :, :-1] * noise).round(2)
+    folder = finished.lend_model(Folder.of_network(tmp_path, network, alarms={"budget": 1}))
+    folder.run(through="drift")
+    drift = folder.table("drift").set_index("day")
+    assert drift.ratio[to_date(UNSEEN[0])] > 1.5 > drift.ratio[to_date(UNSEEN[0] - 1)]
+    assert drift.raise_at[to_date(UNSEEN[-1])] > 1.2 * drift.raise_at[to_date(UNSEEN[0])]

@@ -1,13 +1,15 @@
+import shutil
+
 import pyarrow as pa
 import pytest
-from deltalake import DeltaTable, TableFeatures
+from deltalake import DeltaTable, TableFeatures, write_deltalake
 
 from ml.grid import DAY_S
 from pipelines.days import timestamps
 from pipelines.errors import KpiwatchError
 from pipelines.lake.delta import ConflictError, Table
 from pipelines.lake.spans import Span
-from pipelines.lake.tables import COUNTERS
+from pipelines.lake.tables import COUNTERS, VERDICTS
 from tests.support import assert_same_results
 
 
@@ -52,3 +54,19 @@ def test_compaction_by_another_tool_changes_no_result(finished, tmp_path):
         folder.delta(name).optimize.compact()
     folder.run()
     assert_same_results(folder, finished)
+
+
+def test_an_open_table_sees_other_writers_and_a_table_made_anew(tmp_path):
+    def rows():
+        return len(Table(VERDICTS, str(tmp_path / "t")).records())
+
+    one = VERDICTS.table([{"verdict_id": 1}])
+    Table(VERDICTS, str(tmp_path / "t")).append(one)
+    assert rows() == 1
+    write_deltalake(tmp_path / "t", one, mode="append")
+    assert rows() == 2
+    shutil.rmtree(tmp_path / "t")
+    assert rows() == 0
+    for _ in range(3):
+        write_deltalake(tmp_path / "t", one, mode="append")
+    assert rows() == 3
