@@ -14,7 +14,7 @@ from ml.grid import Ints
 
 LEVELS = np.geomspace(0.25, 256, 201)
 # Of the budget. The rest is room for false alarms that peak higher, or strike an NE twice in a day.
-_MARGINAL_SHARE = 0.45
+_MARGINAL_SHARE = 0.6
 
 
 class Tally(NamedTuple):

@@ -14,7 +14,7 @@ from pipelines.work import Outcome, Work
 _LEAST_BUDGET = 5
 _BUDGET_PER_NE = 0.01
 # Under the default budget. Below it, a small fleet would spend its budget on noise.
-_LEAST_LEVEL = 4.5
+_LEAST_LEVEL = 4.0
 # A forecast has no noise, so a smaller error in it is telling.
 _FORECAST_SHARE = 0.5
 

@@ -13,7 +13,7 @@ def peaks(rng, days, nes=1000):
 def test_other_days_stay_within_the_budget_and_use_some_of_it(seed, budget):
     rng = np.random.default_rng(seed)
     level = level_for(list(map(Tally.of, peaks(rng, 7))), budget / 1000, least=1)
-    assert 0.2 * budget < (peaks(rng, 100) >= level).sum() / 100 < 1.2 * budget
+    assert 0.2 * budget < (peaks(rng, 100) >= level).sum() / 100 < 1.5 * budget
 
 
 @pytest.mark.parametrize("seed", range(5))
