@@ -25,10 +25,11 @@ def timed(title, fleet, *arguments):
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, cwd=fleet.folder, stdout=log, stderr=log)
         while process.poll() is None:
-            with suppress(subprocess.TimeoutExpired, OSError):
-                process.wait(1)
+            with suppress(OSError):
                 rollups = "".join((member / "smaps_rollup").read_text() for member in family(process.pid))
                 peak_kb = max(peak_kb, sum(map(int, re.findall(r"^Pss:\s*(\d+)", rollups, re.MULTILINE))))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(1)
         seconds, said = time.perf_counter() - started, log.seek(0) or log.read()
     if process.returncode:
         sys.exit(said)

@@ -89,7 +89,8 @@ def test_a_kpi_that_improves_is_not_blamed(cases):
 @pytest.mark.parametrize("day", [26, 27, 28, HOLIDAY], ids=["weekend", "clock change", "the day after", "holiday"])
 def test_the_calendar_gives_no_more_alarms_than_any_day(cases, day):
     found = alarms(cases, None, day, 0, 24)
-    assert len(found) <= 5
+    # A site's cells wander together.
+    assert found["ne"].str[:5].nunique() <= 4
     assert beyond_chance(found).empty
 
 

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from ml.grid import Ints
 
 SEVERITIES = ("critical", "major", "minor", "warning")
+LARGE = 8
 
 
 def severity_by_bin(excess: NDArray[np.floating], traffic: NDArray[np.floating], period_s: int) -> Ints:
@@ -14,5 +15,5 @@ def severity_by_bin(excess: NDArray[np.floating], traffic: NDArray[np.floating],
     `excess` is the score over the threshold, and `traffic` the NE's normal traffic over the fleet's typical one.
     """
     size, hours = np.maximum.accumulate(excess), np.arange(1, len(excess) + 1) * period_s / 3600
-    points = (size >= 2).astype(int) + (size >= 8) + (hours > 1) + (traffic.cumsum() * period_s / 3600 >= 2)
+    points = (size >= 2).astype(int) + (size >= LARGE) + (hours > 1) + (traffic.cumsum() * period_s / 3600 >= 2)
     return np.array([3, 3, 2, 1, 0])[points]

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.alarms.blame import rank_blame
+from ml.alarms.blame import WORST_FEW, rank_blame
 from ml.alarms.budget import confidence
-from ml.alarms.severity import SEVERITIES, severity_by_bin
+from ml.alarms.severity import LARGE, SEVERITIES, severity_by_bin
 from pipelines.alarms.records import Record
 from pipelines.days import seconds
 from pipelines.dense import positions
@@ -28,10 +29,12 @@ class Describer:
     def describe(self, rows: pa.Table) -> Record:
         """`rows` are scores, with their `threshold` and their `excess` over it."""
         excess, first = rows["excess"].to_numpy(), rows.slice(0, 1).to_pylist()[0]
-        severity = severity_by_bin(excess, rows["traffic"].to_numpy(), self.period_s)
         listed = pc.list_flatten(rows["kpis"])
         observed, expected, errors = (pc.list_flatten(rows[c]).to_numpy() for c in ("observed", "expected", "errors"))
         blamed = rank_blame(positions(listed, listed.unique().sort()), errors)
+        # An NE that carries nothing is as down at night, when it is only a few spreads from its normal, as by day.
+        size = excess if observed[blamed].any() or len(blamed) < WORST_FEW else np.maximum(excess, LARGE)
+        severity = severity_by_bin(size, rows["traffic"].to_numpy(), self.period_s)
         kinds = pc.mode(rows["outage_kind"]).to_pylist()
         alarm = {
             "severity": SEVERITIES[severity[-1]],

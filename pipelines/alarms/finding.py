@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.alarms.episodes import ABSORBED_DAYS, Ongoing, Track, find_episodes
+from ml.alarms.severity import LARGE
 from ml.grid import Grid
 from pipelines.alarms.describe import Describer
 from pipelines.alarms.holds import Holds
@@ -80,7 +81,7 @@ class Finder:
         threshold = np.array([self.multiple or self.raise_at[day] for day in days.tolist()])[day_of_row]
         score, stuck, fading = (rows[name].to_numpy() for name in ("score", "stuck", "fading"))
         excess = np.nan_to_num(rows["worst_error"].to_numpy() if self.multiple else score * ~fading) / threshold
-        excess = np.where(score >= SILENT_SCORE, np.maximum(excess, 10), np.maximum(excess, 2 * stuck))
+        excess = np.where(score >= SILENT_SCORE, np.maximum(excess, LARGE), np.maximum(excess, 2 * stuck))
         return rows.append_column("threshold", pa.array(threshold)).append_column("excess", pa.array(excess))
 
     def _of_ne(self, ne: str, rows: pa.Table, ongoing: Record | None) -> Iterator[Record]:
