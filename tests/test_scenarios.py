@@ -158,4 +158,6 @@ def test_one_week_of_hourly_data_gives_useful_alarms_on_all_its_days(tmp_path, s
         start, end = during(day, 10, 14)
         found.append(raised[(raised["ne"] == ne) & (raised.started_at < end) & (raised.last_abnormal_at > start)])
     assert all(map(len, found))
-    assert len(raised) - sum(map(len, found)) <= 5 * 7
+    false = raised.drop([index for own in found for index in own.index])
+    assert len(false) <= 5 * 7
+    assert "critical" not in set(false.severity)

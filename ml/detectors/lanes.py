@@ -46,7 +46,7 @@ def encode(
     by_bin = functional.pad(by_bin, (0, -windows % _LANES)).contiguous()
     by_kpi = by_bin.transpose(0, 1).contiguous()
     views = torch.cat([by_bin, _attend(across_kpis, by_kpi).transpose(0, 1), _attend(across_bins, by_bin)], 1)
-    products = map(_times(gru.weight_ih_l0), views)
+    products = map(_times(gru.get_parameter("weight_ih_l0")), views)
     for state in _recur(gru, products, views.new_zeros(gru.hidden_size, views.shape[2])):  # noqa: B007
         pass
     return state.T[:windows]
@@ -55,7 +55,7 @@ def encode(
 def decode(gru: nn.GRU, state: Tensor, bins: int) -> Tensor:
     """The states (window, bin, hidden) of a GRU that starts from `state` (window, hidden) and reads it at each step."""
     state = state.T.contiguous()
-    return torch.stack(list(_recur(gru, [gru.weight_ih_l0 @ state] * bins, state))).permute(2, 0, 1)
+    return torch.stack(list(_recur(gru, [gru.get_parameter("weight_ih_l0") @ state] * bins, state))).permute(2, 0, 1)
 
 
 def _attend(layer: GraphAttention, nodes: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ def _attend(layer: GraphAttention, nodes: Tensor) -> Tensor:
 
 def _recur(gru: nn.GRU, products: Iterable[Tensor], state: Tensor) -> Iterator[Tensor]:
     """The state (hidden, window) after each step, given each step's W_ih·x."""
-    own = _times(gru.weight_hh_l0)
+    own = _times(gru.get_parameter("weight_hh_l0"))
     for product in products:
         state = _Gates.apply(product, own(state), gru.bias_ih_l0, gru.bias_hh_l0, state)
         yield state

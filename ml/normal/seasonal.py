@@ -198,6 +198,9 @@ def _find_weekend(peers: Singles, median: Singles) -> Ints:
     for first in (5, 4, 6, 0, 1, 2, 3):
         second = (first + 1) % 7
         a, b, c, d = peers[first], peers[second], peers[first + 7], peers[second + 7]
+        # With fewer days, one real Sunday and the Mondays beside it could pass for a weekend.
+        if first != 5 and not (_has_values(a) and _has_values(b) and _has_values(c) and _has_values(d)):
+            continue
         agreed = 0
         for slot in range(slots):
             m = median[slot]

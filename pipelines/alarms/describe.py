@@ -33,7 +33,7 @@ class Describer:
         observed, expected, errors = (pc.list_flatten(rows[c]).to_numpy() for c in ("observed", "expected", "errors"))
         blamed = rank_blame(positions(listed, listed.unique().sort()), errors)
         # An NE that carries nothing is as down at night, when it is only a few spreads from its normal, as by day.
-        size = excess if observed[blamed].any() or len(blamed) < WORST_FEW else np.maximum(excess, LARGE)
+        size = np.maximum(excess, LARGE) if 2 * (observed == 0).sum() > WORST_FEW * len(rows) else excess
         severity = severity_by_bin(size, rows["traffic"].to_numpy(), self.period_s)
         kinds = pc.mode(rows["outage_kind"]).to_pylist()
         alarm = {

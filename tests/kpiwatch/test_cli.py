@@ -97,7 +97,7 @@ def test_the_demo_overwrites_nothing(tmp_path, capsys):
 def test_a_verdict_applies_on_the_next_run_and_can_be_undone(finished, tmp_path, capsys):
     def site_alarms():
         folder.run(through="alarms")
-        return folder.standing().query("severity == 'critical' and ne < 'S0002'").alarm_id.tolist()
+        return folder.standing().query("specific_problem == 'availability low'").alarm_id.tolist()
 
     folder = finished.copy(tmp_path / "copy")
     before = site_alarms()
