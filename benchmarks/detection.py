@@ -17,7 +17,7 @@ from benchmarks.sets import DataSet, add_lakes_option, lakes_of, load_set, run_d
 from benchmarks.telco import load_telco
 from ml.grid import DAY_S
 from ml.settings import DETECTOR_NAMES
-from pipelines.alarms.records import read_records
+from pipelines.alarms.records import read_standing
 from pipelines.errors import KpiwatchError
 from pipelines.evaluation import Evaluation, evaluate
 from pipelines.ingest.census import Census
@@ -46,7 +46,7 @@ def run(folder, data, **settings):
     print(f"running {folder.name}", file=sys.stderr)
     work = run_domain(folder, data.domain | settings)
     judged = evaluate(work, data.events)
-    alarms = [alarm for alarm in read_records(work.table(ALARMS)) if alarm["state"] != "withdrawn"]
+    alarms = read_standing(work.table(ALARMS))
     alarms.sort(key=lambda alarm: alarm["started_at"])
     return Run(data, work, judged, alarms, _within(work, judged, data.events))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-Singles = NDArray[np.float32]
+from ml.series import Singles
 
 # Beside a weight of 1 for the networks that predict.
 _RELATIONS_WEIGHT, _QUALITY_WEIGHT = 0.7, 0.15

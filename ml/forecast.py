@@ -12,8 +12,8 @@ from ml.detectors.forecaster import Forecaster
 from ml.detectors.protocol import Inputs
 from ml.detectors.usad import Usad
 from ml.frame import Frame
-from ml.model import Model, Singles
-from ml.series import Series
+from ml.model import Model
+from ml.series import Series, Singles
 
 # Traffic wanders for hours with nothing wrong, so a KPI without a bad direction counts for less.
 _UNDIRECTED = 0.25
@@ -61,9 +61,8 @@ def _forecast(model: Model, frame: Frame, inputs: Inputs, weight: Tensor) -> tup
 
     expected = frame.expected(median)
     future = frame.residual(median, expected)[:, lead:].unflatten(1, (-1, horizon)).to(model.device)
-    past = inputs.residual[:, lead - usad.lead_bins : -1].unfold(1, usad.lead_bins, horizon).mT
-    _, error, *_ = usad.assess_residuals(torch.cat([past, future], 2).flatten(0, 1))
-    assert error is not None
+    past = inputs.residual[:, lead - usad.sample_lead : -1].unfold(1, usad.sample_lead, horizon).mT
+    error, _ = usad.reconstruct(torch.cat([past, future], 2).flatten(0, 1))
     # A degradation begins in one KPI, which a mean over all of them would hide.
     largest, worst = (error * weight).nan_to_num(-1).max(2)
     judged = (part.reshape(len(future), -1) for part in (largest.sqrt(), worst))

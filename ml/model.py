@@ -24,10 +24,8 @@ from ml.detectors.vocabulary import Vocabulary
 from ml.frame import Frame, as_singles, asinh
 from ml.grid import Grid
 from ml.scaling import Scaler
-from ml.series import Series
+from ml.series import Series, Singles
 from ml.settings import Device, ModelSettings, TrainingError
-
-Singles = NDArray[np.float32]
 
 _FORMAT = 1
 # By its name in `detectors:`, the networks that each brings.
@@ -205,7 +203,7 @@ class Model:
             faro.confidence,
             faro.kind,
         )
-        parts += fading(list(views.values()), smoothing)[:, lead - smoothing + 1 :], frame.normal[:, lead:]
+        parts += fading([view[:, lead - smoothing + 1 :] for view in views.values()], smoothing), frame.normal[:, lead:]
         by_detector = {name: score.cpu().numpy() for name, score in scores.items()}
         return Scores(by_detector["seasonal"], by_detector, *(part.cpu().numpy() for part in parts))  # type: ignore[union-attr]
 

@@ -114,11 +114,19 @@ class Series:
 
     def between(self, start: int, stop: int, lead: int) -> "Series":
         """Each row's bins `start` to `stop`, after exactly `lead` bins of history: empty ones where it has fewer."""
-        absent = max(lead - start, 0)
-
-        def cut(array: NDArray, filling: float) -> NDArray:
-            held, before = array[:, start - lead + absent : stop], [(0, 0), (absent, 0), (0, 0)][: array.ndim]
-            return np.pad(held, before, constant_values=filling) if absent else held
-
-        arrays: dict[str, Any] = {name: cut(getattr(self, name), filling) for name, filling in _BY_BIN.items()}
+        held, wanted = range(self.values.shape[1]), range(start - lead, stop)
+        arrays: dict[str, Any] = {
+            name: cut(getattr(self, name), held, wanted, filling) for name, filling in _BY_BIN.items()
+        }
         return replace(self, first_bin=self.first_bin + start - lead, lead=lead, **arrays)
+
+
+def cut(array: np.ndarray, held: range, wanted: range, filling: float = np.nan) -> np.ndarray:
+    """The wanted bins of `(row, bin, ...)`, with `filling` for those that are not held."""
+    both = range(max(held.start, wanted.start), min(held.stop, wanted.stop))
+    if len(both) == len(wanted):
+        return array[:, wanted.start - held.start : wanted.stop - held.start]
+    padded = np.full((len(array), len(wanted), *array.shape[2:]), filling, dtype=array.dtype)
+    if both:
+        padded[:, both.start - wanted.start : both.stop - wanted.start] = cut(array, held, both)
+    return padded

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ml.grid import DAY_S
 from ml.metrics import Alarmed, AlarmQuality, average_precision, judge_alarms, labelled_bins
-from pipelines.alarms.records import read_records
+from pipelines.alarms.records import read_standing
 from pipelines.days import seconds
 from pipelines.dense import positions, to_floats
 from pipelines.errors import KpiwatchError, some
@@ -49,8 +49,8 @@ def evaluate(work: Work, labels: Sequence[Label]) -> Evaluation:
 
     alarms = [
         Alarmed(a["ne"], max(a["started_at"], start_s), a["raised_at"], a["last_abnormal_at"])
-        for a in read_records(work.table(ALARMS))
-        if a["state"] != "withdrawn" and a["last_abnormal_at"] > start_s
+        for a in read_standing(work.table(ALARMS))
+        if a["last_abnormal_at"] > start_s
     ]
     quality = judge_alarms(
         alarms, events, period_s, sum(span.stop_s - span.start_s for span in unseen or spans) / DAY_S

@@ -23,8 +23,8 @@ class Holidays:
     known: dict[int, Mask] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, work: Work) -> "Holidays":
-        delivered = Census.load(work).delivered
+    def of(cls, work: Work, census: Census) -> "Holidays":
+        delivered = census.delivered
         return cls(work.grid, work.table(PROFILE).snapshot, min(delivered, key=lambda s: delivered[s][0], default=""))
 
     def narrowed(self, bins: range) -> "Holidays":

@@ -10,7 +10,7 @@ from ml.detectors.stability import STABILITY_DAYS, judge_stability
 from ml.series import Normal
 from ml.settings import NORMAL_DAYS
 from pipelines.days import timestamps
-from pipelines.dense import Mask, from_floats, positions
+from pipelines.dense import Mask, from_floats, positions, within
 from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
@@ -24,7 +24,7 @@ from pipelines.work import Outcome, Work
 
 def build_normals(work: Work, days: range) -> Outcome:
     grid, census, versions = work.grid, Census.load(work), usable_versions(work)
-    days = range(days.start, days.stop + (days.stop * grid.per_day == census.due.stop))
+    days = census.with_next_day(days)
     readings = [version.reading for version in versions]
     shelf = Shelf.fresh(work, census, _spanning([r.history(days) for r in readings]), readings[0].recent(days))
 
@@ -38,9 +38,11 @@ def build_normals(work: Work, days: range) -> Outcome:
     def compute(stretch: Stretch) -> list[DataFile]:
         version, bins = serving(versions, stretch.days.start), reads(stretch.days)
         values_per_ne = len(bins[0]) * len(version.reading.kpis) + len(bins[1]) * len(version.features)
-        shards = work.shards(census.nes_before(bins[0].stop), values_per_ne)
-        tasks = [partial(_write_shard, shelf.of(nes, *bins), bins, stretch, version, nes) for nes in shards]
-        return [file for files in work.run(tasks, sum(map(len, shards)) * values_per_ne) for file in files]
+        return work.write_in_shards(
+            census.nes_before(bins[0].stop),
+            lambda nes: partial(_write_shard, shelf.of(nes, *bins), bins, stretch, version, nes),
+            values_per_ne,
+        )
 
     def group(day: int) -> tuple[int, bool]:
         return serving(versions, day).number, day < readings[0].in_sample_until
@@ -52,17 +54,16 @@ def build_normals(work: Work, days: range) -> Outcome:
 
 def read_normal(normals: Snapshot, reading: Reading, nes: Sequence[str], day: int) -> tuple[Normal, Mask]:
     """With which NEs are unstable. An NE without a row has no history."""
-    from ml.normal.fit import fit_normal
-
     grid, sizes = reading.grid, (len(reading.kpis), len(reading.features))
-    start_s = int(grid.start_s(day * grid.per_day))
-    rows = normals.between(start_s, start_s + 1).read(["ne", "unstable", *Normal._fields], nes)
-    nothing = (np.full((1, NORMAL_DAYS * grid.per_day, size), np.nan) for size in sizes)
-    unknown = fit_normal(*nothing, grid, range(day - NORMAL_DAYS, day), day)  # type: ignore[call-arg, arg-type]
-    place = np.full(len(nes), len(rows))
+    rows = within(normals, grid, grid.bins(range(day, day + 1))).read(["ne", "unstable", *Normal._fields], nes)
+    normal, place = normal_of(rows, grid, *sizes), np.full(len(nes), len(rows))
     place[positions(rows["ne"], pa.array(nes, pa.string()))] = np.arange(len(rows))
-    normal = Normal.joined([normal_of(rows, grid, *sizes), unknown]).take(place)
-    return normal, np.append(rows["unstable"].to_numpy().astype(bool), False)[place]
+    if len(rows) < len(nes):
+        from ml.normal.fit import fit_normal
+
+        values, features = (np.full((1, NORMAL_DAYS * grid.per_day, size), np.nan) for size in sizes)
+        normal = Normal.joined([normal, fit_normal(values, features, grid, range(day - NORMAL_DAYS, day), day)])
+    return normal.take(place), np.append(rows["unstable"].to_numpy().astype(bool), False)[place]
 
 
 def _spanning(ranges: list[range]) -> range:

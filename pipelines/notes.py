@@ -12,7 +12,7 @@ from ml.settings import FEWEST_DAYS_HELD
 from pipelines.days import to_date
 from pipelines.dense import within
 from pipelines.ingest.census import Census
-from pipelines.ingest.context import Context
+from pipelines.ingest.context import Attributes, Context
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
@@ -34,12 +34,13 @@ def update_notes(work: Work) -> Outcome:
             within(work.table(NORMALS).snapshot, grid, bins),
             {v.ne for v in read_verdicts(work, "retire")},
         )
-        nes = Census.load(work).nes_before(bins.stop)
-        inputs = digest(day, normals.stamp(), sorted(retired), len(nes), Context.load(work).stamp(day))
+        census, context = Census.load(work), Context.load(work)
+        inputs = digest(day, normals.stamp(), sorted(retired), len(census.nes_before(bins.stop)), context.stamp(day))
         if table.snapshot.built_from() == inputs:
             return Outcome()
-        notes = {(ne, "chronic"): reason for ne, reason in _chronic(work, normals, reading, day) if ne not in retired}
-        notes |= {(ne, "unscored"): reason for ne, reason in _unscored(work, normals, nes, bins)}
+        chronic = _chronic(work, normals, reading, context.on(day))
+        notes = {(ne, "chronic"): reason for ne, reason in chronic if ne not in retired}
+        notes |= {(ne, "unscored"): reason for ne, reason in _unscored(work, census, normals, bins)}
         notes |= {(ne, "unscored"): "retired" for ne in retired}
         since = {(row["ne"], row["kind"]): row["since"] for row in table.records()}
         rows = [
@@ -52,23 +53,25 @@ def update_notes(work: Work) -> Outcome:
         )
 
 
-def _unscored(work: Work, normals: Snapshot, nes: list[str], bins: range) -> Iterator[tuple[str, str]]:
+def _unscored(work: Work, census: Census, normals: Snapshot, bins: range) -> Iterator[tuple[str, str]]:
     rows = normals.read(["ne", "days_held"])
     held = dict(zip(rows["ne"].to_pylist(), unlisted(rows["days_held"], ()).tolist(), strict=True))
-    young, first_bin = [ne for ne in nes if held.get(ne, 0) < FEWEST_DAYS_HELD], Census.load(work).first_bin
+    young = [ne for ne in census.nes_before(bins.stop) if held.get(ne, 0) < FEWEST_DAYS_HELD]
     reported = within(work.table(COUNTERS).snapshot, work.grid, bins).read(["ne"], young)["ne"]
     valued = within(work.table(SCORES).snapshot, work.grid, bins).read(["ne"], young, ~pc.field("silent"))["ne"]
     empty = set(reported.unique().to_pylist()).difference(valued.unique().to_pylist())
     for ne in young:
         if ne in empty:
             yield ne, "it reports, but none of the watched KPIs"
-        elif bins.start - first_bin[ne] < 2 * FEWEST_DAYS_HELD * len(bins):
+        elif bins.start - census.first_bin[ne] < 2 * FEWEST_DAYS_HELD * len(bins):
             yield ne, f"it is new, and needs {FEWEST_DAYS_HELD} days of values"
         else:
             yield ne, f"it has reported too rarely: {held.get(ne, 0) * 24:.0f} hours in the last two weeks"
 
 
-def _chronic(work: Work, normals: Snapshot, reading: Reading, day: int) -> Iterator[tuple[str, str]]:
+def _chronic(
+    work: Work, normals: Snapshot, reading: Reading, context: dict[str, Attributes]
+) -> Iterator[tuple[str, str]]:
     bad, shape = Quality.declared(work).sides(reading).astype(int), (work.grid.per_day, len(reading.kpis))
     if not bad.any():
         return
@@ -81,7 +84,7 @@ def _chronic(work: Work, normals: Snapshot, reading: Reading, day: int) -> Itera
             spreads.append(np.nanmean(unlisted(batch["spread"], shape), axis=1))
     if not nes:
         return
-    context, parents = Context.load(work).on(day), work.domain.context.parents if work.domain.context else ()
+    parents = work.domain.context.parents if work.domain.context else ()
     alike = [name for name in Vocabulary.fit(list(context.values())).categories if name not in parents]
     _, group = np.unique([repr([context.get(ne, {}).get(name) for name in alike]) for ne in nes], return_inverse=True)
     level, display = np.concatenate(levels), CounterNames.load(work).originals()

@@ -9,6 +9,7 @@ import pyarrow as pa
 from ml.alarms.blame import worst_kpis
 from ml.detectors.rules import stuck, unusual_silence
 from ml.grid import Ints
+from ml.series import cut
 from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
 from pipelines.dense import Floats, Mask, from_floats, write_dense
 from pipelines.ingest.meaning import watched
@@ -18,7 +19,6 @@ from pipelines.lake.spans import digest
 from pipelines.lake.tables import REAL, SCORES
 from pipelines.refresh import Recipe, refresh
 from pipelines.scoring import Scoring, Shard
-from pipelines.series import cut
 from pipelines.training.reading import Reading
 from pipelines.work import Outcome, Work
 

@@ -61,12 +61,13 @@ class Scoring:
         day, grid = stretch.days.start, stretch.grid
         version, normals = serving(self.versions, day), within(self.normals, grid, grid.bins(stretch.days))
         bins, kpis = version.reading.led(stretch.bins), len(version.reading.kpis)
-        values_per_ne = len(bins) * (kpis + len(version.features)) + kpis * (kpis + 6 * grid.per_day)
-        tasks = []
-        for nes in self.work.shards(self.census.nes_before(stretch.bins.stop), values_per_ne):
+        values_per_ne = len(bins) * (kpis + len(version.features))
+        held_per_ne = values_per_ne + kpis * (kpis + 6 * grid.per_day)
+
+        def of_shard(nes: Sequence[str]) -> Callable[[], list[DataFile]]:
             context = [self.context.of(ne, day) for ne in nes]
-            tasks.append(
-                task(Shard(nes, context, stretch, version, self.shelf.of(nes, bins, bins), normals.holding(nes)))
-            )
-        values = len(self.census.first_bin) * len(bins) * (kpis + len(version.features))
-        return [file for files in self.work.run(tasks, values) for file in files]
+            return task(Shard(nes, context, stretch, version, self.shelf.of(nes, bins, bins), normals.holding(nes)))
+
+        return self.work.write_in_shards(
+            self.census.nes_before(stretch.bins.stop), of_shard, values_per_ne, held_per_ne
+        )

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ml.detectors.stability import STABILITY_DAYS
 from ml.grid import Grid
-from ml.series import Normal, Series, Singles
+from ml.series import Normal, Series, Singles, cut
 from pipelines.days import overlap
 from pipelines.dense import Floats, Mask, read_dense, row_lists, within
 from pipelines.features.build import build_features
@@ -96,7 +96,7 @@ class Shelf:
             build_features(work, feature_days)
         counters = fresh_counters(work, census, days)
         features, excluded = work.table(FEATURES).snapshot, Exclusions.fresh(work, census)
-        return cls(work.grid, counters, features, excluded, Quality.declared(work), Holidays.of(work))
+        return cls(work.grid, counters, features, excluded, Quality.declared(work), Holidays.of(work, census))
 
     def stamp(self, bins: range, feature_bins: range) -> int:
         tables = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
@@ -120,17 +120,6 @@ class Shelf:
             columns |= zip(lacking, inputs.transpose(2, 0, 1), strict=True)
         known = self.quality.grain(reading, columns), self.holidays.during(feature_bins), self.quality.sides(reading)
         return Loaded(reading, values, bins, features, feature_bins, reported, excused, *known)
-
-
-def cut(array: np.ndarray, held: range, wanted: range, filling: float = np.nan) -> np.ndarray:
-    """The wanted bins of `(ne, bin, ...)`."""
-    both = overlap(held, wanted)
-    if len(both) == len(wanted):
-        return array[:, wanted.start - held.start : wanted.stop - held.start]
-    padded = np.full((len(array), len(wanted), *array.shape[2:]), filling, dtype=array.dtype)
-    if both:
-        padded[:, both.start - wanted.start : both.stop - wanted.start] = cut(array, held, both)
-    return padded
 
 
 def normal_columns(normal: Normal) -> Iterator[tuple[str, pa.Array]]:

@@ -1,7 +1,8 @@
 """What people have said of alarms and NEs. It is kept apart from all that is recomputed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ml.metrics import Event
 from pipelines.alarms.records import Record, read_records, to_table
 from pipelines.ingest.context import Context
 from pipelines.labels import read_labels
@@ -12,12 +13,8 @@ FOREVER_S = 2**40
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Event):
     kind: str
-    ne: str
-    start_s: int
-    end_s: int
-    alarm_id: str | None = None
 
 
 def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
@@ -25,15 +22,15 @@ def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     rows = read_records(work.table(VERDICTS))
     undone = {row["undoes"] for row in rows}
     verdicts = [
-        Verdict(row["kind"], row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["alarm_id"])
+        Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
         for row in sorted(rows, key=lambda row: row["verdict_id"])
         if row["kind"] in kinds and row["verdict_id"] not in undone
     ]
     if "maintenance" in kinds and work.domain.maintenance:
         windows = read_labels(work.domain.maintenance, work.domain.timezone)
-        verdicts += [Verdict("maintenance", window.ne, window.start_s, window.end_s) for window in windows]
+        verdicts += [Verdict(window.ne, window.start_s, window.end_s, "maintenance") for window in windows]
     under = nes_by_parent(work) if verdicts else {}
-    return [Verdict(v.kind, ne, v.start_s, v.end_s, v.alarm_id) for v in verdicts for ne in under.get(v.ne, [v.ne])]
+    return [replace(verdict, ne=ne) for verdict in verdicts for ne in under.get(verdict.ne, [verdict.ne])]
 
 
 def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:

@@ -15,6 +15,7 @@ from pipelines import engine, storage
 from pipelines.config.schema import Config, Domain
 from pipelines.errors import ConfigError
 from pipelines.lake.delta import Table
+from pipelines.lake.snapshot import DataFile
 from pipelines.lake.tables import TableSpec
 
 # About 250 MB a task, with the copies that it makes.
@@ -85,3 +86,14 @@ class Work:
     def run(self, tasks: Sequence[Callable[[], engine.Result]], values: int) -> list[engine.Result]:
         """`values` is how many the tasks work through, which says whether Spark is worth starting."""
         return engine.run_tasks(tasks, self.config.spark, state_folder(self.config) / "spark", values)
+
+    def write_in_shards(
+        self,
+        nes: Sequence[str],
+        task: Callable[[Sequence[str]], Callable[[], list[DataFile]]],
+        values_per_ne: int,
+        held_per_ne: int | None = None,
+    ) -> list[DataFile]:
+        """`held_per_ne` sizes the shards, where a task holds more values than it works through."""
+        tasks = [task(shard) for shard in self.shards(nes, held_per_ne or values_per_ne)]
+        return [file for files in self.run(tasks, len(nes) * values_per_ne) for file in files]

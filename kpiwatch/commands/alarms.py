@@ -4,10 +4,9 @@ import sys
 from argparse import Namespace
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from kpiwatch.selection import chosen_domains
-from kpiwatch.text import aligned, inert
+from kpiwatch.text import aligned, inert, local
 from ml.alarms.severity import SEVERITIES
 from pipelines.alarms.records import Record
 from pipelines.lake.tables import ALARMS
@@ -45,10 +44,10 @@ def ranked_alarms(works: list[Work]) -> list[Record]:
 
 
 def alarm_table(alarms: list[Record], works: list[Work]) -> str:
-    zones = {work.name: ZoneInfo(work.domain.timezone) for work in works}
+    zones = {work.name: work.domain.timezone for work in works}
     rows = [["ALARM", "DOMAIN", "NE", "SEVERITY", "STARTED", "LASTED", "WHAT"]]
     for alarm in alarms:
-        started = f"{alarm['started_at'].astimezone(zones[alarm['domain']]):%Y-%m-%d %H:%M %Z}"
+        started = local(int(alarm["started_at"].timestamp()), zones[alarm["domain"]])
         minutes = int((alarm["last_abnormal_at"] - alarm["started_at"]).total_seconds()) // 60
         lasted = f"{minutes // 60}:{minutes % 60:02}{' active' if alarm['state'] == 'active' else ''}"
         rows.append(

@@ -8,7 +8,7 @@ from kpiwatch.launch import bring_up_to_date
 from kpiwatch.text import aligned
 from ml.grid import Grid
 from ml.simulation import Network, simulate
-from pipelines.alarms.records import read_records
+from pipelines.alarms.records import read_standing
 from pipelines.config.load import load_config
 from pipelines.days import day_number, to_date, to_datetime
 from pipelines.errors import ConfigError
@@ -73,7 +73,7 @@ def _write(network: Network, folder: Path) -> None:
 
 
 def _findings(network: Network, work: Work) -> str:
-    alarms = [alarm for alarm in read_records(work.table(ALARMS)) if alarm["state"] != "withdrawn"]
+    alarms = read_standing(work.table(ALARMS))
     rows, true_alarms = [["PLANTED FAULT", "NES", "STARTED", "FOUND", "THE ALARM SAYS"]], set()
     for fault in network.faults:
         start_s, end_s = (int(_GRID.start_s(edge)) for edge in (fault.bins.start, fault.bins.stop))

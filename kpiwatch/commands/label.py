@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 
 from kpiwatch.selection import chosen_domains, one_domain
 from kpiwatch.text import aligned, local, printable
-from pipelines.alarms.records import Record, read_records
+from pipelines.alarms.records import Record, read_records, read_standing
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import ALARMS, VERDICTS
@@ -37,11 +37,10 @@ def main(options: Namespace) -> int:
 
 def _of_alarms(work: Work, options: Namespace) -> dict[str, list[Record]]:
     by_id: dict[str, list[Record]] = {}
-    for alarm in read_records(work.table(ALARMS)):
-        if alarm["state"] != "withdrawn":
-            when = {"started_at": alarm["started_at"], "ended_at": alarm["last_abnormal_at"]}
-            for name in (alarm["alarm_id"], alarm["incident_id"]):
-                by_id.setdefault(name, []).append({"ne": alarm["ne"], "alarm_id": alarm["alarm_id"]} | when)
+    for alarm in read_standing(work.table(ALARMS)):
+        when = {"started_at": alarm["started_at"], "ended_at": alarm["last_abnormal_at"]}
+        for name in (alarm["alarm_id"], alarm["incident_id"]):
+            by_id.setdefault(name, []).append({"ne": alarm["ne"], "alarm_id": alarm["alarm_id"]} | when)
     return by_id
 
 

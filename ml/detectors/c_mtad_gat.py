@@ -1,6 +1,6 @@
 """C-MTAD-GAT, from "Context-Aware Graph Attention for Unsupervised Telco Anomaly Detection".
 
-docs/model.md lists our choices where the paper is silent.
+docs/papers.md lists our choices where the paper is silent.
 """
 
 import torch

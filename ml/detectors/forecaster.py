@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ml.detectors.protocol import Account, Draw, Examples, Inputs, Layout, Learner, Lesson, Loop
+from ml.detectors.protocol import Account, Draw, Examples, Inputs, Layout, Learner, Lesson, Loop, masked_mean
 from ml.frame import asinh
 from ml.settings import ModelSettings
 
@@ -49,7 +49,7 @@ class Forecaster(Learner):
         past, future = samples.split([self.sample_lead, self.horizon], 1)
         miss, present = asinh(future.nan_to_num())[..., None] - self._quantiles(past), ~future.isnan()
         level = miss.new_tensor(QUANTILES)
-        return (torch.maximum(level * miss, (level - 1) * miss).mean(3) * present).sum() / present.sum().clamp(min=1)
+        return masked_mean(torch.maximum(level * miss, (level - 1) * miss).mean(3), present)
 
     def forecast(self, inputs: Inputs) -> Tensor:
         """(row, bin, kpi, quantile) of `drift`, for the bins after `sample_lead`.

@@ -13,7 +13,7 @@ from ml.grid import Grid
 from ml.settings import ModelSettings
 
 # Networks that predict see residuals squashed into this many spreads, so they cannot follow a lasting fault.
-_INPUT_BOUND = 1.5
+INPUT_BOUND = 1.5
 _BY_BIN = 7
 
 Account = dict[str, Any]
@@ -179,11 +179,13 @@ class Detector(Learner):
 
 
 def squashed(residual: Tensor) -> Tensor:
-    return (residual.nan_to_num() / _INPUT_BOUND).tanh() * _INPUT_BOUND
+    return (residual.nan_to_num() / INPUT_BOUND).tanh() * INPUT_BOUND
 
 
 def masked_loss(predicted: Tensor, observed: Tensor) -> Tensor:
     """Huber's loss over the values that there are, since the training days hold faults too."""
-    present = ~observed.isnan()
-    losses = functional.huber_loss(predicted, observed.nan_to_num(), reduction="none")
+    return masked_mean(functional.huber_loss(predicted, observed.nan_to_num(), reduction="none"), ~observed.isnan())
+
+
+def masked_mean(losses: Tensor, present: Tensor) -> Tensor:
     return (losses * present).sum() / present.sum().clamp(min=1)

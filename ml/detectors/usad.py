@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from ml.detectors.evidence import gather
-from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, squashed
+from ml.detectors.protocol import INPUT_BOUND, Assessment, Detector, Inputs, Layout, masked_mean, squashed
 from ml.settings import ModelSettings
 
 _HIDDEN = 64
@@ -31,7 +31,7 @@ class Usad(Detector):
         window, present = squashed(samples.residual).flatten(1), ~samples.residual.isnan().flatten(1)
 
         def distance(output: Tensor) -> Tensor:
-            return ((_bounded(output) - window).square() * present).sum() / present.sum().clamp(min=1)
+            return masked_mean((_bounded(output) - window).square(), present)
 
         latent = self.encoder(window)
         first = self.first(latent)
@@ -43,24 +43,25 @@ class Usad(Detector):
         return (distance(first) + distance(self.second(latent))) / epoch + (1 - 1 / epoch) * (passed - exposed)
 
     def assess(self, inputs: Inputs) -> Assessment:
-        return self.assess_residuals(inputs.residual)
+        error, expected = self.reconstruct(inputs.residual)
+        miss = inputs.residual[:, self.sample_lead :] - expected
+        score = gather(miss / self.mean_error.sqrt(), self.smoothing, error)
+        return Assessment(score, error[:, self.smoothing - 1 :], expected[:, self.smoothing - 1 :])
 
-    def assess_residuals(self, residual: Tensor) -> Assessment:
-        """α‖W − AE1(W)‖² + (1 − α)‖W − AE2(AE1(W))‖², of each window's newest bin."""
+    def reconstruct(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """Of each window's newest bin: α‖W − AE1(W)‖² + (1 − α)‖W − AE2(AE1(W))‖², and what was expected."""
         kpis, observed = residual.shape[2], residual[:, self.sample_lead :]
         windows = squashed(residual).flatten(1).unfold(1, self.window * kpis, kpis)
         whole = _bounded(self.first(self.encoder(windows)))
         hidden, last = self.second[:-1](self.encoder(whole)), self.second[-1]
         first, second = whole[..., -kpis:], _bounded(hidden @ last.weight[-kpis:].T + last.bias[-kpis:])  # type: ignore[index]
         error = torch.lerp((observed - second).square(), (observed - first).square(), self.alpha) / self.mean_error
-        expected = torch.lerp(second, first, self.alpha)
-        score = gather((observed - expected) / self.mean_error.sqrt(), self.smoothing, error)
-        return Assessment(score, error[:, self.smoothing - 1 :], expected[:, self.smoothing - 1 :])
+        return error, torch.lerp(second, first, self.alpha)
 
 
 def _bounded(output: Tensor) -> Tensor:
     """In place of the paper's sigmoid, which keeps AE2 from winning by running away."""
-    return 1.5 * output.tanh()
+    return INPUT_BOUND * output.tanh()
 
 
 def _frozen(module: nn.Module, x: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Tells a holiday from a fleet-wide fault: the fleet as a whole has followed its weekend profile since midnight."""
+"""Tells a holiday from a fleet-wide fault: the fleet as a whole has followed its weekend profile since 04:00."""
 
 import numpy as np
 from numpy.typing import NDArray

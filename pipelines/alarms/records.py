@@ -20,6 +20,10 @@ def read_records(table: Table) -> list[Record]:
     return pa.table(columns, names=rows.column_names).to_pylist()
 
 
+def read_standing(table: Table) -> list[Record]:
+    return [record for record in read_records(table) if record["state"] != "withdrawn"]
+
+
 def to_table(spec: TableSpec, records: Iterable[Record]) -> pa.Table:
     in_seconds = pa.schema([f.with_type(pa.timestamp("s", "UTC")) if f.type == TIMESTAMP else f for f in spec.schema])
     rows = pa.Table.from_pylist(list(records), in_seconds).cast(spec.schema)

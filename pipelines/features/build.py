@@ -32,13 +32,9 @@ def build_features(work: Work, days: range) -> Outcome:
 
     def compute(stretch: Stretch) -> list[DataFile]:
         held = range(stretch.bins.start - lead, stretch.bins.stop)
-        shards = work.shards(census.nes_before(held.stop), 2 * (values_per_ne := len(held) * len(features)))
-        task = partial(_write_shard, within(counters, grid, held), stretch, features, window, lead)
-        return [
-            file
-            for files in work.run([partial(task, nes) for nes in shards], sum(map(len, shards)) * values_per_ne)
-            for file in files
-        ]
+        nes, values_per_ne = census.nes_before(held.stop), len(held) * len(features)
+        write = partial(_write_shard, within(counters, grid, held), stretch, features, window, lead)
+        return work.write_in_shards(nes, lambda shard: partial(write, shard), values_per_ne, 2 * values_per_ne)
 
     fields = [pa.field(feature.column, REAL) for feature in features]
     return refresh(work, work.table(FEATURES), days, census.due, Recipe(fields, stamp, compute))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ml.grid import Grid
+from ml.metrics import Event
 from pipelines.alarms.records import read_records
 from pipelines.days import overlap
 from pipelines.dense import Floats, Mask
@@ -15,7 +16,7 @@ from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import resolve_meaning
 from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import FEED_FAULTS
-from pipelines.verdicts import Verdict, read_verdicts
+from pipelines.verdicts import read_verdicts
 from pipelines.work import Work
 
 
@@ -44,7 +45,7 @@ class Exclusions:
             spells.append(Exclusion(range(work.grid.bin_at(fault["started_at"]), stop), frozenset(nes), tuple(columns)))
         return cls(tuple(spells)).without(work.grid, read_verdicts(work, "retire", "maintenance"))
 
-    def without(self, grid: Grid, spells: Iterable[Verdict]) -> "Exclusions":
+    def without(self, grid: Grid, spells: Iterable[Event]) -> "Exclusions":
         together = defaultdict(set)
         for spell in spells:
             together[range(grid.bin_at(spell.start_s), grid.bin_at(spell.end_s - 1) + 1)].add(spell.ne)

@@ -20,10 +20,10 @@ _PREFIXES = ("low", "forecast", "high")
 
 def forecast_reach(work: Work, days: range) -> tuple[range, range]:
     """The days to build for a run of `days`, and the bins that have a forecast by now."""
-    due, per_day = Census.load(work).due, work.grid.per_day
-    horizon = serving(usable_versions(work), due.stop // per_day).horizon or 1
-    ends_at_midnight = days.stop * per_day == due.stop
-    return range(days.start, days.stop + ends_at_midnight), range(due.start, (due.stop // horizon + 1) * horizon)
+    census = Census.load(work)
+    due = census.due
+    horizon = serving(usable_versions(work), due.stop // work.grid.per_day).horizon or 1
+    return census.with_next_day(days), range(due.start, (due.stop // horizon + 1) * horizon)
 
 
 def build_forecasts(work: Work, days: range) -> Outcome:

@@ -54,6 +54,10 @@ class Census:
         per_day = self.grid.per_day
         return range(self.due.start // per_day, -(-self.due.stop // per_day))
 
+    def with_next_day(self, days: range) -> range:
+        """Adds the day that is about to begin, if the newest reading completes the last of `days`."""
+        return range(days.start, days.stop + (days.stop * self.grid.per_day == self.due.stop))
+
     @cached_property
     def first_bin(self) -> dict[str, int]:
         """By NE, in sorted order."""

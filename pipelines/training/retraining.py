@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S
 from pipelines.days import day_number
+from pipelines.dense import within
 from pipelines.errors import some
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import CHALLENGES, NORMALS
@@ -35,5 +35,6 @@ def retraining_due(work: Work) -> Due | None:
 def unstable_nes(work: Work) -> set[str]:
     """On the newest day that has a normal."""
     normals = work.table(NORMALS).snapshot
-    start_s = int(work.grid.start_s(max(normals.by_day, default=0) * work.grid.per_day))
-    return set(normals.between(start_s, start_s + DAY_S).read(["ne"], where=pc.field("unstable"))["ne"].to_pylist())
+    day = max(normals.by_day, default=0)
+    newest = within(normals, work.grid, work.grid.bins(range(day, day + 1)))
+    return set(newest.read(["ne"], where=pc.field("unstable"))["ne"].to_pylist())

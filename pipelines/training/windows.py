@@ -14,7 +14,7 @@ from ml.features.catalogue import Feature
 from ml.grid import Grid, Ints
 from ml.metrics import Event
 from ml.series import Series
-from pipelines.alarms.records import read_records
+from pipelines.alarms.records import read_standing
 from pipelines.config.schema import MOST_WATCHED
 from pipelines.days import describe, to_date
 from pipelines.dense import Mask, row_lists
@@ -31,7 +31,6 @@ from pipelines.training.reading import Reading
 from pipelines.training.retraining import unstable_nes
 from pipelines.training.split import Split, split_days
 from pipelines.training.versions import model_versions
-from pipelines.verdicts import Verdict
 from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
@@ -65,8 +64,9 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
         reading = Reading(grid, tuple(kpis), columns, lead, split.days.stop)
         days = reading.history(split.days), reading.recent(split.days)
         shelf, bins = Shelf.fresh(work, census, *days), tuple(map(grid.bins, days))
-        shelf = replace(shelf, excluded=shelf.excluded.without(grid, _known_faults(work)))
-        picks = _pick_sample(work, census, split, (len(kpis) + len(features)) * (grid.per_day + lead))
+        unstable = unstable_nes(work)
+        shelf = replace(shelf, excluded=shelf.excluded.without(grid, _known_faults(work, unstable)))
+        picks = _pick_sample(work, census, split, unstable, (len(kpis) + len(features)) * (grid.per_day + lead))
         count = sum(len(picked.context_by_day) for picked in picks.values())
         work.log.info(f"windows: sampling {count:,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
 
@@ -80,10 +80,10 @@ def build_windows(work: Work, retrain: bool = False) -> Outcome:
         }
         about["bad"] = shelf.quality.sides(reading).tolist()
         write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), reading, split, bins)
-        shards = work.shards(list(picks), values_per_ne := len(bins[0]) * (len(kpis) + len(features)))
-        files = work.run(
-            [partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}) for nes in shards],
-            len(picks) * values_per_ne,
+        files = work.write_in_shards(
+            list(picks),
+            lambda nes: partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}),
+            len(bins[0]) * (len(kpis) + len(features)),
         )
         table.commit(files, table.snapshot.files)
         return Outcome(sum(file.rows for file in files), facts={"nes": len(picks), "kpis": len(kpis)})
@@ -112,23 +112,22 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
     return Sample(series, unlisted(rows["outage"], (bins,)), kpis, features, about["window"])
 
 
-def _known_faults(work: Work) -> list[Verdict]:
+def _known_faults(work: Work, unstable: set[str]) -> list[Event]:
     """Alarms beyond doubt. Leaving out the marginal ones too would teach each model a narrower normal than the last."""
-    # What an unstable NE has been doing is what the model is to learn.
-    unstable = unstable_nes(work)
     return [
-        Verdict("alarm", alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
-        for alarm in read_records(work.table(ALARMS))
-        if alarm["state"] != "withdrawn"
-        and (alarm["held_by"] or (alarm["severity"] == "critical" and alarm["ne"] not in unstable))
+        Event(alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
+        for alarm in read_standing(work.table(ALARMS))
+        # What an unstable NE has been doing is what the model is to learn.
+        if alarm["held_by"] or (alarm["severity"] == "critical" and alarm["ne"] not in unstable)
     ]
 
 
-def _pick_sample(work: Work, census: Census, split: Split, row_values: int) -> dict[str, _Picked]:
-    grid, context, unstable = work.grid, Context.load(work), unstable_nes(work)
+def _pick_sample(work: Work, census: Census, split: Split, unstable: set[str], row_values: int) -> dict[str, _Picked]:
+    grid, context = work.grid, Context.load(work)
     nes, days = census.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
     # Someone must be left to validate on.
-    unstable -= {nes[0]} if unstable.issuperset(nes) else set()
+    if unstable.issuperset(nes):
+        unstable = unstable - {nes[0]}
     outages: dict[str, list[Event]] = {ne: [] for ne in nes}
     for label in read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ():
         outages.get(label.ne, []).append(label)
@@ -165,7 +164,7 @@ def _write_shard(
     bins: tuple[range, ...],
     shelf: Shelf,
     picks: dict[str, _Picked],
-) -> DataFile:
+) -> list[DataFile]:
     import torch
 
     torch.set_num_threads(1)
@@ -196,7 +195,7 @@ def _write_shard(
         }
         reported = np.isfinite(series.values[:, series.lead :]).any(axis=(1, 2))
         parts.append(pa.table(columns, schema=WINDOWS.schema).filter(reported))
-    return target.write(pa.concat_tables(parts), built_from=about)
+    return [target.write(pa.concat_tables(parts), built_from=about)]
 
 
 def _lasted(grid: Grid, bins: range, outages: Sequence[Event]) -> Ints:
