@@ -8,14 +8,12 @@ import dagster as dg
 from assets.domain import AGAIN_TAG, step_assets
 from assets.resources import Project
 from assets.steps import STEPS
-from ml.grid import DAY_S
 from pipelines.config.load import load_config
 from pipelines.config.schema import Config, Domain
 from pipelines.days import to_date
 from pipelines.training.retraining import retraining_due
 
 _NIGHTLY_CRON = "0 6 * * *"
-_NIGHTLY_DAYS = 7
 _AGAIN = {
     "retrain": (
         ("windows", "model", "outage_kinds", "thresholds"),
@@ -58,29 +56,15 @@ def build_definitions(config: Config, loggers: dict[str, dg.LoggerDefinition] | 
     )
 
 
-def range_tags(days: range) -> dict[str, str]:
-    """The tags by which a run takes many days at once."""
-    return {
-        "dagster/asset_partition_range_start": str(to_date(days[0])),
-        "dagster/asset_partition_range_end": str(to_date(days[-1])),
-    }
-
-
 def _nightly(name: str, domain: Domain, job: Any) -> dg.ScheduleDefinition:
-    @dg.schedule(
-        _NIGHTLY_CRON,
-        name=f"{name}_nightly",
+    return dg.ScheduleDefinition(
+        f"{name}_nightly",
+        cron_schedule=_NIGHTLY_CRON,
         job=job,
         execution_timezone=domain.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
-        description="Reads new files, and recomputes what they made stale in the last week, today included.",
+        description="Reads new files, and recomputes every day that is stale, today included.",
     )
-    def nightly(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        today = int(context.scheduled_execution_time.timestamp()) // DAY_S
-        days = range(max(domain.first_day, today - _NIGHTLY_DAYS), today + 1)
-        return dg.RunRequest(tags=range_tags(days)) if days else dg.SkipReason(f"The domain starts on {domain.start}.")
-
-    return nightly
 
 
 def _retraining(name: str, job: Any) -> dg.SensorDefinition:

@@ -2,27 +2,23 @@
 
 import time
 from collections.abc import Iterator
-from datetime import date
 from typing import Any
 
 import dagster as dg
 
+from assets.days import day_partitions, days_of_run, has_partitions
 from assets.resources import Project
 from assets.steps import Step
 from pipelines.checks.suites import BLOCKING
 from pipelines.config.schema import Domain
-from pipelines.days import day_number, to_date
+from pipelines.days import to_date
 from pipelines.errors import BlockedError, KpiwatchError, NotYetError
 from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
+from pipelines.work import Outcome
 
 AGAIN_TAG = "kpiwatch/again"
 _ERRORS = (FILES_CHECK, *BLOCKING)
-
-
-def day_partitions(domain: Domain) -> dg.DailyPartitionsDefinition:
-    # The offset makes today a partition, so that its due bins can be scored.
-    return dg.DailyPartitionsDefinition(start_date=str(to_date(domain.first_day)), end_offset=1)
 
 
 def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
@@ -51,9 +47,10 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
         started = time.perf_counter()
         asked_again = [context.run.tags.get(AGAIN_TAG) == step.again] if step.again else []
-        arguments = [_days(context)] if step.by_day else asked_again
         try:
-            result = step.call(project.work(name, context.log), *arguments)
+            work = project.work(name, context.log)
+            days = days_of_run(context, work) if step.by_day else range(0)
+            result = step.call(work, *([days] if step.by_day else asked_again))
         except NotYetError as reason:
             context.log.warning(str(reason))
             return
@@ -63,10 +60,8 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
         outcomes = result if isinstance(result, tuple) else (result,)
         for spec, outcome in zip(specs, outcomes, strict=True):
-            for day in _days(context) if outcome.stored else ():
-                count = {"dagster/partition_row_count": outcome.stored[day]}
-                context.add_asset_metadata(count, spec.key, str(to_date(day)))
             metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
+            _record_days(context, spec.key, days, outcome)
             results = _check_results({check: outcome.checks.get(check, []) for check in step.checks})
             for check, found in outcome.checks.items():
                 if found and check not in _ERRORS:
@@ -77,9 +72,17 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     return run_step
 
 
-def _days(context: dg.AssetExecutionContext) -> range:
-    first, last = (day_number(date.fromisoformat(key)) for key in context.partition_key_range)
-    return range(first, last + 1)
+def _record_days(context: dg.AssetExecutionContext, asset: dg.AssetKey, days: range, outcome: Outcome) -> None:
+    counts = {day: {"dagster/partition_row_count": rows} for day, rows in outcome.stored.items() if day in days}
+    if has_partitions(context):
+        for day, count in counts.items():
+            context.add_asset_metadata(count, asset, str(to_date(day)))
+    elif counts:
+        # An event for each day of a year would cost more than the night's work.
+        known = context.instance.get_materialized_partitions(asset)
+        for day, count in counts.items():
+            if day in outcome.computed or str(to_date(day)) not in known:
+                context.log_event(dg.AssetMaterialization(asset, metadata=count, partition=str(to_date(day))))
 
 
 def _columns(table: TableSpec) -> dg.TableSchema:

@@ -6,18 +6,15 @@ from datetime import date
 
 import dagster as dg
 
-from assets.definitions import build_definitions, range_tags
+from assets.days import day_tags
+from assets.definitions import build_definitions
 from assets.instance import open_instance
 from assets.steps import ASSET_NAMES, STEPS
 from kpiwatch.text import printable
-from pipelines.days import day_number, describe, overlap
 from pipelines.errors import ConfigError, nearest
-from pipelines.ingest.census import Census
 from pipelines.training.retraining import retraining_due
 from pipelines.work import Work
 
-# Which days have data is known only once the files are read.
-_FIRST = ("readings", "elements")
 _LOGGING: dict[str, object] = {"loggers": {"terminal": {}}}
 
 
@@ -33,28 +30,13 @@ def bring_up_to_date(
     job = definitions.resolve_job_def(work.name)
     last_step = next(number for number, step in enumerate(STEPS) if (through or ASSET_NAMES[-1]) in step.assets)
     names = [name for step in STEPS[: last_step + 1] for name in step.assets]
+    keys = [dg.AssetKey([work.name, name]) for name in names]
 
     with open_instance(work.config) as instance:
-
-        def launch(assets: list[str], tags: dict[str, str]) -> dg.ExecuteInProcessResult:
-            keys = [dg.AssetKey([work.name, asset]) for asset in assets]
-            return job.execute_in_process(_LOGGING, instance, asset_selection=keys, tags=tags, raise_on_error=False)
-
         print(f"{work.name}: reading files", file=sys.stderr)
-        result = launch([name for name in names if name in _FIRST], {})
-        status, rest = _exit_status(result), [name for name in names if name not in _FIRST]
-        if not result.success or not rest:
-            return status
-        days = Census.load(work).days
-        asked = overlap(days, range(day_number(first or date.min), day_number(last or date.max) + 1))
-        asked = overlap(asked, range(days.start, int(work.now_s) // 86_400 + 1))
-        if not asked:
-            there = f" There are readings for {describe(days)}." if days else ""
-            print(f"{work.name}: no readings for those days.{there}", file=sys.stderr)
-            return status
-        print(f"{work.name}: {describe(asked)}", file=sys.stderr)
-        result = launch(rest, range_tags(asked))
-        status = max(status, _exit_status(result))
+        tags = day_tags(first, last)
+        result = job.execute_in_process(_LOGGING, instance, asset_selection=keys, tags=tags, raise_on_error=False)
+        status = _exit_status(result)
         if result.success and not through and (due := retraining_due(work)):
             print(printable(f"{work.name}: retraining, because {due.reason}"), file=sys.stderr)
             retrain = definitions.resolve_job_def(f"{work.name}_retrain")
@@ -86,20 +68,15 @@ def _exit_status(result: dg.ExecuteInProcessResult) -> int:
 class _Terminal(logging.Handler):
     """Shows what steps say and what they made, without Dagster's own bookkeeping."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._shown: set[dg.AssetKey] = set()
-
     def emit(self, record: logging.LogRecord) -> None:
         event = getattr(record, "dagster_event", None)
         if event is None and record.levelno >= logging.INFO:
             message = getattr(record, "dagster_meta", {}).get("orig_message", record.getMessage())
             if not message.startswith(("Skipping step", "Dependencies for step")):
                 print(f"  {printable(message)}", file=sys.stderr)
-        elif event and event.is_step_materialization and event.asset_key not in self._shown:
-            self._shown.add(event.asset_key)
+        elif event and event.is_step_materialization:
             metadata = event.step_materialization_data.materialization.metadata
-            if rows := metadata["rows_written"].value:
+            if rows := "rows_written" in metadata and metadata["rows_written"].value:
                 print(f"  {event.asset_key.path[-1]}: {rows:,} rows in {metadata['seconds'].value} s", file=sys.stderr)
 
 

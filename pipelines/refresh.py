@@ -58,21 +58,22 @@ class Recipe:
 
 def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Outcome:
     """`due` are the bins that the domain has data for. Rows outside them are removed from `days`."""
-    written = 0
+    written: list[DataFile] = []
     for conflicts_left in reversed(range(_CONFLICTS)):
         table.widen(recipe.fields)
         try:
-            for rows in _commit_stale(work, table, days, due, recipe):
-                written += rows
+            for files in _commit_stale(work, table, days, due, recipe):
+                written += files
             break
         except ConflictError:
             if not conflicts_left:
                 raise
             table = work.table(table.spec)
-    return Outcome(written, {day: table.snapshot.rows_on(day) for day in days})
+    stored = {day: table.snapshot.rows_on(day) for day in days}
+    return Outcome(sum(file.rows for file in written), stored, frozenset(file.span.day for file in written))
 
 
-def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Iterator[int]:
+def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Iterator[list[DataFile]]:
     grid = work.grid
     stale: list[Span] = []
     outdated: dict[int, list[DataFile]] = {}
@@ -99,7 +100,7 @@ def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Rec
         stay = {file for day in stretch.days for file in table.snapshot.by_day.get(day, ())}.difference(removed)
         recipe.approve(replace(table.snapshot, files=(*stay, *files)), stretch.days)
         table.commit(files, removed)
-        yield sum(file.rows for file in files)
+        yield files
     if leftovers := [file for files in outdated.values() for file in files]:
         table.commit([], leftovers)
 

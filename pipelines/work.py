@@ -24,10 +24,11 @@ _VALUES_PER_SHARD = 8_000_000
 
 @dataclass(frozen=True)
 class Outcome:
-    """`rows` were written by this step. `stored` counts what each asked day now holds."""
+    """`rows` were written by this step, to the `computed` days. `stored` counts what each asked day now holds."""
 
     rows: int = 0
     stored: dict[int, int] = field(default_factory=dict)
+    computed: frozenset[int] = frozenset()
     facts: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, list[str]] = field(default_factory=dict)
     """What each check found; nothing if it passed."""

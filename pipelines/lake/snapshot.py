@@ -67,7 +67,7 @@ class Snapshot:
     def between(self, start_s: int, stop_s: int) -> "Snapshot":
         """Narrowed to the rows whose `time` is in that half-open range."""
         days = range(start_s // DAY_S, -(-stop_s // DAY_S))
-        near = (file for day in self.by_day if day in days for file in self.by_day[day])
+        near = (file for day in days for file in self.by_day.get(day, ()))
         files = tuple(file for file in near if file.span.start_s < stop_s and start_s < file.span.stop_s)
         return replace(self, files=files, time_range_s=(start_s, stop_s))
 

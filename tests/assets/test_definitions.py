@@ -24,7 +24,7 @@ print(sorted({{"torch", "tsfresh", "great_expectations", "pyspark", "numba"}} & 
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"
 
 
-def test_the_nightly_run_ends_with_today(tmp_path):
+def test_the_nightly_run_names_no_days_and_so_takes_them_all(tmp_path):
     definitions = build_definitions(Folder(tmp_path, timezone="Europe/Oslo").work().config)
     schedule = definitions.resolve_schedule_def("main_nightly")
     morning = datetime(2025, 3, 20, 6, tzinfo=ZoneInfo("Europe/Oslo"))
@@ -33,7 +33,7 @@ def test_the_nightly_run_ends_with_today(tmp_path):
     )
     (request,) = schedule.evaluate_tick(context).run_requests
     assert schedule.execution_timezone == "Europe/Oslo"
-    assert request.tags["dagster/asset_partition_range_end"] == "2025-03-20"
+    assert not any(tag.startswith(("dagster/asset_partition", "kpiwatch/from")) for tag in request.tags)
 
 
 def test_the_command_line_leaves_materialisations_with_rows_and_timings(finished, faulty, tmp_path):
@@ -44,7 +44,9 @@ def test_the_command_line_leaves_materialisations_with_rows_and_timings(finished
         key = dg.AssetKey(["main", "scores"])
         assert instance.get_materialized_partitions(key) == {str(to_date(day)) for day in DAYS[-2:]}
         metadata = instance.get_latest_materialization_event(key).asset_materialization.metadata
-    assert metadata["dagster/partition_row_count"].value == 12 * 24
+        last = dg.AssetRecordsFilter(key, [str(to_date(DAYS[-1]))])
+        of_day = instance.fetch_materializations(last, 1).records[0].asset_materialization.metadata
+    assert of_day["dagster/partition_row_count"].value == 12 * 24
     assert metadata["rows_written"].value == 2 * 12 * 24
     assert metadata["seconds"].value > 0
 
