@@ -86,7 +86,8 @@ def teach(
     def loop(network: Learner, draw: Draw, draw_held_out: Draw, share: float) -> Account:
         return training.train(network, draw, draw_held_out, max(round(share * steps), 1), settings.seed, progress)
 
-    runs = {name: network.learn(lesson, partial(loop, network)) for name, network in model.networks.items()}
+    with training.mixed_precision(model.device):
+        runs = {name: network.learn(lesson, partial(loop, network)) for name, network in model.networks.items()}
     summary = {
         "parameters": sum(weight.numel() for network in model.networks.values() for weight in network.parameters()),
         "device": model.device.type,

@@ -1,7 +1,8 @@
 """The one training loop: seeded, budgeted in steps, stopped early on validation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -22,6 +23,17 @@ _MEND = "Check the counters for corrupt values, or try another `seed` or a small
 def default_steps(samples: int, device: torch.device) -> int:
     """About twenty passes over the samples, within what the device does in well under a minute."""
     return min(max(20 * samples // _BATCH, 200), 6000 if device.type == "cuda" else 1500)
+
+
+@contextmanager
+def mixed_precision(device: torch.device) -> Iterator[None]:
+    """On a GPU, products in TF32 and sums in float32. Scoring stays in float32, to agree with a CPU's."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("high" if device.type == "cuda" else before)
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
 
 
 def train(
