@@ -8,7 +8,6 @@ Run from the checkout: python -m benchmarks.features
 """
 
 import os
-import time
 from collections import defaultdict
 from functools import partial
 
@@ -19,7 +18,7 @@ from scipy import special, stats
 from tsfresh import extract_features
 from tsfresh.feature_extraction import feature_calculators as calculators
 
-from benchmarks.measure import in_new_process
+from benchmarks.measure import in_new_process, rate
 from ml.features.catalogue import CURRENT, FARO, WEEKDAY, Feature
 from ml.features.compute import compute_features
 
@@ -167,28 +166,19 @@ def polars_with_numpy(values):
     return out
 
 
-def rate(work, values, windows):
-    """Repeats for a CPU-second at least, so that small inputs outlast the clock's tick."""
-    start, runs = time.process_time(), 0
-    while (spent := time.process_time() - start) < 1:
-        work(values)
-        runs += 1
-    return runs * windows / spent
-
-
 def measure(work, nes, bins):
     values = simulate(nes, bins)
     if work is ours:
         ours(values[:1])
         shards = [values[first : first + SHARD_NES] for first in range(0, nes, SHARD_NES)]
-        return rate(lambda shards: sum(ours(shard).size for shard in shards), shards, nes * bins)
+        return rate(lambda: sum(ours(shard).size for shard in shards), nes * bins)
     if work is polars_with_numpy:
         values = values[:SHARD_NES]
         expected = ours(values)
     else:
         expected = ours(values[:1])[[FARO.index(feature) for feature in ROLLED], 0, :SAMPLE]
     np.testing.assert_allclose(work(values), expected, rtol=1e-9, atol=1e-10)
-    return rate(work, values, expected[0].size)
+    return rate(lambda: work(values), expected[0].size)
 
 
 def main():

@@ -1,7 +1,8 @@
-"""Runs a job in a process of its own, so that its peak memory is its own too."""
+"""Measures time and memory."""
 
 import os
 import re
+import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing import get_context
@@ -17,6 +18,15 @@ def in_new_process(job, *arguments):
 def _with_peak(job, arguments):
     result = job(*arguments)
     return result, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+
+
+def rate(work, count):
+    """How many of `count` a CPU-second does. It repeats, so that small inputs outlast the clock's tick."""
+    start, runs = time.process_time(), 0
+    while (spent := time.process_time() - start) < 1.5:
+        work()
+        runs += 1
+    return runs * count / spent
 
 
 def family(pid=None):

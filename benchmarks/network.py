@@ -6,13 +6,12 @@ scored bin, as ML4ITS/mtad-gat-pytorch does. Its losses and scores are checked a
 Run from the checkout: python -m benchmarks.network
 """
 
-import time
 from types import SimpleNamespace
 
 import torch
 from torch.nn import functional
 
-from benchmarks.measure import in_new_process
+from benchmarks.measure import in_new_process, rate
 from ml.detectors.c_mtad_gat import CMtadGat
 from ml.detectors.evidence import gather
 from ml.detectors.protocol import Assessment, Inputs, Layout, squashed
@@ -86,12 +85,7 @@ def random_inputs(rows, bins, kpis):
 
 def timed(work, count):
     """The result of a first call, which is not timed, and how many of `count` a CPU-second then does."""
-    result = work()
-    start, runs = time.process_time(), 0
-    while (spent := time.process_time() - start) < 1.5:
-        work()
-        runs += 1
-    return result, runs * count / spent
+    return work(), rate(work, count)
 
 
 def training(kind, size):

@@ -61,8 +61,8 @@ def backfill(fleet, first):
 
 
 def main(options, folder):
-    fleet, history = Fleet(folder, options.nes, options.counters).configure(options.history), options.history
-    print(f"{options.nes:,} NEs × {options.counters} counters × 96 bins, after {history} days", flush=True)
+    fleet, history = Fleet(folder, options.nes).configure(options.history), options.history
+    print(f"{options.nes:,} NEs × {fleet.counters} counters × 96 bins, after {history} days", flush=True)
     for day in range(history):
         fleet.write(day)
     timed("first training, from files", fleet, "run", "--through", "thresholds")
@@ -83,7 +83,6 @@ def main(options, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nes", type=int, default=5000)
-    parser.add_argument("--counters", type=int, default=40)
     parser.add_argument("--history", type=int, default=15, help="days before the night")
     parser.add_argument("--backfill", action="store_true", help="also time a backfill of 30 days")
     parser.add_argument("--keep", type=Path, help="an empty folder to work in; default: a temporary one")

@@ -12,7 +12,8 @@ PARTS = {
     "xml": ["xml_reading"],
     "small": ["nights", "--nes", "500", "--backfill"],
     "large": ["nights", "--nes", "5000"],
-    "wide": ["nights", "--nes", "500", "--counters", "500"],
+    "fleet": ["scale", "fleet"],
+    "history": ["scale", "history"],
 }
 
 if __name__ == "__main__":
