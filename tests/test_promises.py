@@ -35,9 +35,8 @@ class TestSameDataSameAnswer:
 
     def test_day_by_day_as_files_arrive(self, finished, faulty, tmp_path):
         folder = finished.lend_model(Folder.of_network(tmp_path, faulty, DAYS[:1]))
-        # Each in-sample day that arrives makes all the others stale, so those come a few at a time.
-        for days in (DAYS[:5], DAYS[5:10], *(range(day, day + 1) for day in DAYS[10:])):
-            write_exports(faulty, folder.path / "exports", days)
+        for day in DAYS:
+            write_exports(faulty, folder.path / "exports", range(day, day + 1))
             folder.run()
         assert_same_results(folder, finished, ["counters", "features", "scores", "forecasts"])
         # In-sample days look ahead, so their alarms are revised as later days arrive.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ml.grid import Grid, Ints
+from ml.settings import NORMAL_DAYS
 
 Mask = NDArray[np.bool_]
 
@@ -14,6 +15,8 @@ Mask = NDArray[np.bool_]
 ABSORBED_DAYS = 3
 # And after this many it is the normal.
 NORMAL_AFTER_DAYS = 9
+# Silence is a habit only once it fills all the days that a normal looks back on.
+HABIT_AFTER_DAYS = NORMAL_DAYS + 1
 
 
 class Track(NamedTuple):
@@ -89,7 +92,10 @@ def find_episodes(
         muted, until = -side, bins[last] + min(lasted, NORMAL_AFTER_DAYS * per_day) * (lasted > ABSORBED_DAYS * per_day)
         if accepted is not None and (during := accepted[(start < accepted) & (accepted <= bins[last] + 1)]).size:
             settled = last = max(int(np.searchsorted(bins, during.min())) - 1, first)
-            muted, until = side, bins[-1] if side == 0 else start + NORMAL_AFTER_DAYS * per_day
+            muted, until = side, start + NORMAL_AFTER_DAYS * per_day
+            if side == 0:
+                heard = bins[last + 1 :][track.side[last + 1 :] != 0]
+                until = heard.min(initial=start + HABIT_AFTER_DAYS * per_day)
         yield Episode(first, last, settled)
         hot &= (bins > until) | (track.side != muted)
         first, ongoing = last + 1, None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from functools import partial
 
-from ml.alarms.episodes import ABSORBED_DAYS, NORMAL_AFTER_DAYS
+from ml.alarms.episodes import ABSORBED_DAYS, HABIT_AFTER_DAYS, NORMAL_AFTER_DAYS
 from ml.grid import DAY_S
 from pipelines.alarms.describe import Describer
 from pipelines.alarms.finding import Finder, Restart
@@ -73,7 +73,7 @@ def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:
     restart = Restart(changed_s)
     for alarm in sorted(alarms, key=lambda alarm: alarm["started_at"], reverse=True):
         long = alarm["last_abnormal_at"] - alarm["started_at"] > ABSORBED_DAYS * DAY_S
-        mutes_s = NORMAL_AFTER_DAYS * DAY_S if long or accepted else 0
+        mutes_s = DAY_S * (HABIT_AFTER_DAYS if accepted else NORMAL_AFTER_DAYS if long else 0)
         if alarm["started_at"] < restart.since_s < (alarm["settled_at"] or float("inf")) + mutes_s:
             resume_s = min(restart.since_s, alarm["last_abnormal_at"]) - DAY_S
             resumable = resume_s > alarm["started_at"] + ABSORBED_DAYS * DAY_S

@@ -1,6 +1,7 @@
 """The `forecasts` table. A forecast is issued every `horizon` bins, so each bin has one."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,12 @@ from pipelines.lake.snapshot import DataFile
 from pipelines.lake.tables import FORECASTS, SINGLE
 from pipelines.refresh import Recipe, Stretch, refresh
 from pipelines.scoring import Scoring, Shard
+from pipelines.training.reading import Reading
 from pipelines.training.versions import serving, usable_versions
 from pipelines.work import Outcome, Work
+
+if TYPE_CHECKING:
+    from ml.forecast import Forecast
 
 _PREFIXES = ("low", "forecast", "high")
 
@@ -44,6 +49,22 @@ def build_forecasts(work: Work, days: range) -> Outcome:
     return refresh(work, work.table(FORECASTS), days, reach, Recipe(fields, stamp, compute, scoring.group))
 
 
+def _worst(reading: Reading, made: "Forecast") -> dict[str, pa.Array]:
+    """The operator has no name for a ratio that was found, so it speaks through its successes."""
+    plain = len(reading.columns)
+    parts, wholes = np.array([*([index, index] for index in range(plain)), *reading.ratios]).T
+
+    def of(cells: np.ndarray, kpi: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(cells, kpi[..., None], 2).ravel()
+
+    attempts = np.where(made.worst.ravel() < plain, 1, of(made.median, wholes[made.worst]))
+    return {
+        "kpi": pa.array(reading.kpis).take(parts[made.worst].ravel()),
+        "value": from_floats(of(made.median, made.worst) * attempts),
+        "normal": from_floats(of(made.normal, made.worst) * attempts),
+    }
+
+
 def _write_shard(shard: Shard) -> list[DataFile]:
     from ml.forecast import forecast
 
@@ -54,9 +75,7 @@ def _write_shard(shard: Shard) -> list[DataFile]:
         columns = {
             "issued_at": timestamps(np.tile(issued_s, len(series))),
             "score_usad": from_floats(made.score.ravel()),
-            "kpi": pa.array(kpis).take(made.worst.ravel()),
-            "value": from_floats(np.take_along_axis(made.median, made.worst[..., None], 2).ravel()),
-            "normal": from_floats(np.take_along_axis(made.normal, made.worst[..., None], 2).ravel()),
+            **_worst(version.reading, made),
             "model_version": pa.repeat(version.number, made.score.size),
         }
         for prefix, cells in zip(_PREFIXES, (made.low, made.median, made.high), strict=True):

@@ -82,3 +82,9 @@ def test_much_of_the_fleet_at_once_is_one_group():
     assert grouped([cell for region in "nsw" for cell in cells(region, [region + s for s in "abcdefghi"], 0)]) == [
         (81, ())
     ]
+
+
+def test_accepted_silence_stays_quiet_until_the_ne_has_been_heard_again():
+    silent = np.array([1] * 30 + [0] * 10 + [1] * 5, dtype=bool)
+    track = Track(np.arange(45), silent, silent, ~silent, (~silent).astype(int))
+    assert list(find_episodes(track, HOURLY, accepted=np.array([5]))) == [(0, 4, 4), (40, 44, None)]

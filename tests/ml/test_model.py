@@ -28,6 +28,7 @@ def test_a_lasting_fault_stays_high_and_names_its_kpi(model, series, name):
     fault = np.s_[0, series.lead + 10 :, 2]
     scores = model.score(changed(series, fault, 0.1 * series.values[fault]))
     assert scores.by_detector[name][0, 11:].min() > np.quantile(scores.by_detector[name][1:], 0.99)
+    assert scores.score[0, 11:].min() > scores.score[1:].max()
     assert (scores.error[0, 10:].argmax(1) == 2).all()
 
 
@@ -74,6 +75,10 @@ def test_an_ne_without_history_lead_or_known_context_is_scored(model):
     scores = model.score(series_of(values, [{}, {"kind": "stadium", "latitude": "?", "owner": "x"}]))
     assert np.isfinite(scores.score).all()
     assert np.isfinite(scores.expected).all()
+
+
+def test_no_rows_give_no_scores(model, series):
+    assert model.score(series.take([])).error.shape == (0, 24, 4)
 
 
 def test_it_is_stored_as_json_and_safetensors(model, series):

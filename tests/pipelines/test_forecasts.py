@@ -7,6 +7,8 @@ def test_each_bin_has_one_forecast_and_the_newest_reach_past_the_data(finished):
     forecasts = finished.table("forecasts")
     assert not forecasts.duplicated(["ne", "time"]).any()
     assert (forecasts.issued_at.max(), forecasts.time.max()) == (at(DAYS.stop, 0), at(DAYS.stop, 5))
+    assert any("/" in kpi for kpi in finished.table("model_versions").kpis[0])
+    assert set(forecasts.kpi) <= set(finished.table("counters")), "a found ratio speaks through its successes"
     rows = forecasts.merge(finished.table("counters")).query("time >= @at(@UNSEEN[3], 0)")
     assert ((rows.low_users <= rows.forecast_users) & (rows.forecast_users <= rows.high_users)).all()
     assert np.median(np.abs(rows.forecast_users / rows.users - 1)) < 0.2
