@@ -4,6 +4,7 @@ from datetime import date
 
 import dagster as dg
 
+from assets import tags
 from ml.grid import DAY_S
 from pipelines.config.schema import Domain
 from pipelines.days import day_number, describe, overlap, to_date
@@ -11,7 +12,7 @@ from pipelines.errors import NotYetError
 from pipelines.ingest.census import Census
 from pipelines.work import Work
 
-_FROM_TAG, _TO_TAG = "kpiwatch/from", "kpiwatch/to"
+_PARTITION_TAGS = ("dagster/asset_partition_range_start", "dagster/asset_partition_range_end")
 
 
 def day_partitions(domain: Domain) -> dg.DailyPartitionsDefinition:
@@ -19,22 +20,26 @@ def day_partitions(domain: Domain) -> dg.DailyPartitionsDefinition:
     return dg.DailyPartitionsDefinition(start_date=str(to_date(domain.first_day)), end_offset=1)
 
 
-def day_tags(first: date | None, last: date | None) -> dict[str, str]:
-    """A run with neither these nor partitions takes all the days that have readings."""
-    return {tag: str(day) for tag, day in ((_FROM_TAG, first), (_TO_TAG, last)) if day}
+def day_tags(work: Work, first: date | None = None, last: date | None = None) -> dict[str, str]:
+    """For a run over those of the days that turn out to have readings. Dagster wants a partition all the same."""
+    first, last = first or date.min, last or date.max
+    if to_date(work.domain.first_day) > (today := to_date(int(work.now_s) // DAY_S)):
+        raise work.misconfigured("start", f"{work.domain.start} has not come yet. Give the first day with data.")
+    newest = min(max(to_date(max(Census.load(work).days.stop - 1, 0)), first), last)
+    partition = str(min(max(newest, to_date(work.domain.first_day)), today))
+    return {tags.FROM: str(first), tags.TO: str(last)} | dict.fromkeys(_PARTITION_TAGS, partition)
 
 
-def has_partitions(context: dg.AssetExecutionContext) -> bool:
-    return context.has_partition_key or context.has_partition_key_range
+def partitions_of_run(context: dg.AssetExecutionContext) -> range:
+    return _between(*context.partition_key_range)
 
 
 def days_of_run(context: dg.AssetExecutionContext, work: Work) -> range:
-    if has_partitions(context):
-        return _between(*context.partition_key_range)
-    tags, there = context.run.tags, Census.load(work).days
+    if tags.FROM not in (asked := context.run.tags):
+        return partitions_of_run(context)
+    there = Census.load(work).days
     days = overlap(there, range(there.start, int(work.now_s) // DAY_S + 1))
-    days = overlap(days, _between(tags.get(_FROM_TAG, str(date.min)), tags.get(_TO_TAG, str(date.max))))
-    if not days:
+    if not (days := overlap(days, _between(asked[tags.FROM], asked[tags.TO]))):
         raise NotYetError("No readings for those days." + (f" There are some for {describe(there)}." if there else ""))
     return days
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from assets.days import day_partitions, days_of_run, has_partitions
+from assets import tags
+from assets.days import day_partitions, days_of_run, partitions_of_run
+from assets.guard import guarded
 from assets.resources import Project
 from assets.steps import Step
 from pipelines.checks.suites import BLOCKING
@@ -17,7 +19,6 @@ from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
 from pipelines.work import Outcome
 
-AGAIN_TAG = "kpiwatch/again"
 _ERRORS = (FILES_CHECK, *BLOCKING)
 
 
@@ -46,11 +47,12 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     )
     def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
         started = time.perf_counter()
-        asked_again = [context.run.tags.get(AGAIN_TAG) == step.again] if step.again else []
+        asked_again = [context.run.tags.get(tags.AGAIN) == step.again] if step.again else []
         try:
             work = project.work(name, context.log)
-            days = days_of_run(context, work) if step.by_day else range(0)
-            result = step.call(work, *([days] if step.by_day else asked_again))
+            with guarded(context, work, specs[0].key.path[-1]):
+                days = days_of_run(context, work) if step.by_day else range(0)
+                result = step.call(work, *([days] if step.by_day else asked_again))
         except NotYetError as reason:
             context.log.warning(str(reason))
             return
@@ -73,16 +75,16 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
 
 
 def _record_days(context: dg.AssetExecutionContext, asset: dg.AssetKey, days: range, outcome: Outcome) -> None:
-    counts = {day: {"dagster/partition_row_count": rows} for day, rows in outcome.stored.items() if day in days}
-    if has_partitions(context):
-        for day, count in counts.items():
-            context.add_asset_metadata(count, asset, str(to_date(day)))
-    elif counts:
+    if not outcome.stored:
+        return
+    own, known = partitions_of_run(context), context.instance.get_materialized_partitions(asset)
+    for day in sorted({*days, *own}):
+        count, partition = {"dagster/partition_row_count": outcome.stored.get(day, 0)}, str(to_date(day))
+        if day in own:
+            context.add_asset_metadata(count, asset, partition)
         # An event for each day of a year would cost more than the night's work.
-        known = context.instance.get_materialized_partitions(asset)
-        for day, count in counts.items():
-            if day in outcome.computed or str(to_date(day)) not in known:
-                context.log_event(dg.AssetMaterialization(asset, metadata=count, partition=str(to_date(day))))
+        elif day in outcome.computed or partition not in known:
+            context.log_event(dg.AssetMaterialization(asset, metadata=count, partition=partition))
 
 
 def _columns(table: TableSpec) -> dg.TableSchema:

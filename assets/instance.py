@@ -3,6 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
+import yaml
 from dagster import DagsterInstance
 from filelock import FileLock
 
@@ -17,12 +18,17 @@ def open_instance(config: Config) -> DagsterInstance:
         home.mkdir(parents=True, exist_ok=True)
         # Two first runs would otherwise both create Dagster's databases.
         with FileLock(home / "locks" / "instance"):
-            _write_once(home / "dagster.yaml", files("assets").joinpath("dagster.yaml").read_text())
+            _add_missing_sections(home / "dagster.yaml", files("assets").joinpath("dagster.yaml").read_text())
             return DagsterInstance.from_config(str(home))
     except OSError as error:
         raise ConfigError(f"Cannot write to {home}: {error.strerror}. Choose another lake with --lake.") from None
 
 
-def _write_once(path: Path, text: str) -> None:
-    if not path.exists():
-        path.write_text(text)
+def _add_missing_sections(path: Path, shipped: str) -> None:
+    """As text, which keeps the user's comments."""
+    own = path.read_text() if path.exists() else ""
+    heading, *sections = shipped.strip().split("\n\n")
+    if missing := [section for section in sections if section.partition(":")[0] not in (yaml.safe_load(own) or {})]:
+        draft = path.with_suffix(".draft")
+        draft.write_text("\n\n".join([own.rstrip() or heading, *missing]) + "\n")
+        draft.replace(path)

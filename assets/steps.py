@@ -11,6 +11,7 @@ from pipelines.features.choice import choose_features
 from pipelines.feed.faults import update_feed_faults
 from pipelines.forecasts.build import build_forecasts
 from pipelines.forecasts.warnings import build_warnings
+from pipelines.housekeeping.tidy import tidy
 from pipelines.ingest.census import take_census
 from pipelines.ingest.context import update_context
 from pipelines.ingest.counters import build_counters
@@ -19,6 +20,7 @@ from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
 from pipelines.normals import build_normals
 from pipelines.notes import update_notes
+from pipelines.notifying.outbox import notify
 from pipelines.scores import build_scores
 from pipelines.training.outage_kinds import list_outage_kinds
 from pipelines.training.thresholds import set_thresholds
@@ -38,6 +40,8 @@ class Step:
     again: str | None = None
     on_spark: bool = False
     checks: tuple[str, ...] = ()
+    live: bool = True
+    """Whether the runs that follow files by the minute include it."""
 
 
 STEPS = (
@@ -77,8 +81,10 @@ STEPS = (
         update_alarms,
         ("scores", "drift", "outage_kinds"),
     ),
+    Step({"notifications": tables.NOTIFICATIONS}, notify, ("incidents",)),
     Step({"notes": tables.NOTES}, update_notes, ("scores", "normals", "context")),
     Step({"forecasts": tables.FORECASTS}, build_forecasts, ("normals", "context"), by_day=True, on_spark=True),
     Step({"warnings": tables.WARNINGS}, build_warnings, ("forecasts", "scores", "thresholds"), by_day=True),
+    Step({"housekeeping": tables.HOUSEKEEPING}, tidy, ("notifications", "notes", "warnings"), live=False),
 )
 ASSET_NAMES = tuple(name for step in STEPS for name in step.assets)

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 from datetime import date
 
-from kpiwatch.text import printable
 from pipelines.errors import KpiwatchError
+from pipelines.text import printable
 
 _TIME_HELP = "local time, such as '2026-09-01 02:00'"
 _VERDICTS = {
@@ -109,6 +109,20 @@ def _parser() -> argparse.ArgumentParser:
             verdict.add_argument("--from", dest="first", metavar="TIME", required=not retire, help=_TIME_HELP)
             if not retire:
                 verdict.add_argument("--to", dest="last", metavar="TIME", required=True, help="the end, exclusive")
+
+    models = command("models", "list model versions, pin one against retraining, or roll back to an earlier one")
+    models.add_argument("action", choices=("list", "pin", "unpin", "rollback"), nargs="?", default="list")
+    models.add_argument(
+        "version", metavar="VERSION", type=int, nargs="?", help="default: the current one; for rollback, the one before"
+    )
+    models.add_argument("--domain", metavar="D", help="needed for a change, if there are several")
+    models.add_argument(
+        "--from",
+        dest="first",
+        metavar="DAY",
+        type=_day,
+        help="score again from this UTC day; default: the next unscored",
+    )
 
     evaluate = command("evaluate", "judge scores and alarms against labelled faults")
     evaluate.add_argument("labels", metavar="LABELS", nargs="?", help="ne, start, end; default: the domain's `labels`")

@@ -8,10 +8,11 @@ import dagster as dg
 
 from assets.days import day_tags
 from assets.definitions import build_definitions
+from assets.history import look_after_runs
 from assets.instance import open_instance
 from assets.steps import ASSET_NAMES, STEPS
-from kpiwatch.text import printable
 from pipelines.errors import ConfigError, nearest
+from pipelines.text import printable
 from pipelines.training.retraining import retraining_due
 from pipelines.work import Work
 
@@ -33,8 +34,9 @@ def bring_up_to_date(
     keys = [dg.AssetKey([work.name, name]) for name in names]
 
     with open_instance(work.config) as instance:
+        look_after_runs(instance, work.config, work.log)
         print(f"{work.name}: reading files", file=sys.stderr)
-        tags = day_tags(first, last)
+        tags = {**job.run_tags, **day_tags(work, first, last)}
         result = job.execute_in_process(_LOGGING, instance, asset_selection=keys, tags=tags, raise_on_error=False)
         status = _exit_status(result)
         if result.success and not through and (due := retraining_due(work)):

@@ -4,11 +4,13 @@ from argparse import Namespace
 
 from pipelines.config.load import load_config
 from pipelines.errors import ConfigError, nearest, some
+from pipelines.lake.format import require_known_format
 from pipelines.work import Work
 
 
 def chosen_domains(options: Namespace) -> list[Work]:
     config = load_config(options.config, options.lake)
+    require_known_format(config.lake)
     if options.domain and options.domain not in config.domains:
         raise ConfigError(f"{config.file} has no domain {options.domain!r}. {nearest(options.domain, config.domains)}")
     return [Work(config, name) for name in config.domains if options.domain in (None, name)]

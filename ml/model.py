@@ -233,10 +233,10 @@ class Model:
     @classmethod
     def from_files(cls, files: Mapping[str, bytes], device: Device = "auto") -> "Model":
         stored = json.loads(files["model.json"])
-        if stored["format"] != _FORMAT:
+        if stored["format"] > _FORMAT:
             raise TrainingError(
                 f"The model is stored in format {stored['format']}, and this kpiwatch reads format {_FORMAT}. "
-                "Use the release that trained it, or train again."
+                "Upgrade kpiwatch."
             )
         model = cls.untrained(
             *(stored["kpis"], stored["features"], Grid(**stored["grid"]), stored["detectors"]),

@@ -1,12 +1,13 @@
 """The `drift` table: how each day's scores compare with the validation days', and the threshold that follows."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from ml.alarms.budget import Tally, level_for
-from pipelines.days import day_number, to_date
+from pipelines.days import to_date
 from pipelines.dense import within
 from pipelines.errors import NotYetError
 from pipelines.ingest.census import Census
@@ -27,14 +28,24 @@ _SHIFTED = 1.25
 
 
 def update_drift(work: Work) -> Outcome:
-    grid, versions, thresholds, census = work.grid, usable_versions(work), in_force(work), Census.load(work)
-    if versions[-1].number not in thresholds:
-        raise NotYetError("The newest model has no thresholds yet. Materialise `thresholds` first.")
+    rows, changed = fresh_drift(work)
+    latest = next((row for row in reversed(rows) if row["ratio"]), None)
+    if changed and latest and latest["ratio"] > DRIFTED_RATIO:
+        work.log.warning(f"drift: on {latest['day']} scores ran {latest['ratio']:.1f} times as high as in validation.")
+    facts = {"ratio": latest["ratio"], "raise_at": rows[-1]["raise_at"]} if latest else {}
+    return Outcome(len(rows) * changed, facts=facts)
+
+
+def fresh_drift(work: Work) -> tuple[list[Row], bool]:
+    """A row for each day that is scored by now, and whether any had to be written."""
     with work.lock("drift"):
+        grid, versions, thresholds, census = work.grid, usable_versions(work), in_force(work), Census.load(work)
+        if versions[-1].number not in thresholds:
+            raise NotYetError("The newest model has no thresholds yet. Materialise `thresholds` first.")
         table, scores, normals = work.table(DRIFT), work.table(SCORES).snapshot, work.table(NORMALS).snapshot
         before, rows = sorted(table.records(), key=lambda row: row["day"]), []
         known = {(row["day"], row["stamp"]): row for row in before}
-        validated = {version.number: validation_tallies(version)["score"] for version in versions}
+        validated = cache(lambda version: validation_tallies(version)["score"])
         tallies: dict[int, Tally] = {}
         for day in sorted(scores.by_day):
             version, bins = serving(versions, day), grid.bins(range(day, day + 1))
@@ -42,10 +53,10 @@ def update_drift(work: Work) -> Outcome:
             key = to_date(day), f"{own.stamp():016x}" if whole else ""
             row = known.get(key) or {"day": key[0], "stamp": key[1], "model_version": version.number}
             if whole and key not in known:
-                row |= _measure(own, within(normals, grid, bins), version, list(validated[version.number].values()))
+                row |= _measure(own, within(normals, grid, bins), version, list(validated(version).values()))
             raise_at = thresholds[version.number]["raise_at"]
             if day > version.serves_from:
-                recent = [tally for past, tally in (validated[version.number] | tallies).items() if past >= day - _DAYS]
+                recent = [tally for past, tally in (validated(version) | tallies).items() if past >= day - _DAYS]
                 per_ne_day, least = allowance(work, len(census.nes_before(bins.start)))
                 adapted = level_for(recent, per_ne_day, max(least, _LEAST * raise_at)) if len(recent) > 2 else raise_at
                 raise_at = min(adapted, _MOST * raise_at)
@@ -55,17 +66,7 @@ def update_drift(work: Work) -> Outcome:
             rows.append(dict.fromkeys(DRIFT.schema.names) | row | {"raise_at": raise_at})
         if changed := rows != before:
             table.replace(DRIFT.table(rows))
-    latest = next((row for row in reversed(rows) if row["ratio"]), None)
-    if latest and latest["ratio"] > DRIFTED_RATIO:
-        work.log.warning(f"drift: on {latest['day']} scores ran {latest['ratio']:.1f} times as high as in validation.")
-    return Outcome(
-        len(rows) * changed, facts={"ratio": latest["ratio"], "raise_at": rows[-1]["raise_at"]} if latest else {}
-    )
-
-
-def thresholds_by_day(work: Work) -> dict[int, float]:
-    rows = work.table(DRIFT).snapshot.read(["day", "raise_at"]).to_pylist()
-    return {day_number(row["day"]): row["raise_at"] for row in rows}
+    return rows, changed
 
 
 def _measure(scores: Snapshot, normals: Snapshot, version: ModelVersion, validated: list[Tally]) -> Row:

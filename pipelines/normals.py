@@ -15,15 +15,16 @@ from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import NORMALS
-from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.refresh import Recipe, Stretch, refresh, yielding
 from pipelines.series import Shelf, normal_columns, normal_of
 from pipelines.training.reading import Reading
 from pipelines.training.versions import ModelVersion, serving, usable_versions
 from pipelines.work import Outcome, Work
 
 
+@yielding
 def build_normals(work: Work, days: range) -> Outcome:
-    grid, census, versions = work.grid, Census.load(work), usable_versions(work)
+    table, grid, census, versions = work.table(NORMALS), work.grid, Census.load(work), usable_versions(work)
     days = census.with_next_day(days)
     readings = [version.reading for version in versions]
     shelf = Shelf.fresh(work, census, _spanning([r.history(days) for r in readings]), readings[0].recent(days))
@@ -49,7 +50,7 @@ def build_normals(work: Work, days: range) -> Outcome:
 
     # A forecast made at midnight needs the next day's, and a need to retrain shows there first.
     whole_days = grid.bins(range(census.days.start, census.due.stop // grid.per_day + 1))
-    return refresh(work, work.table(NORMALS), days, whole_days, Recipe((), stamp, compute, group))
+    return refresh(work, table, days, whole_days, Recipe((), stamp, compute, group))
 
 
 def read_normal(normals: Snapshot, reading: Reading, nes: Sequence[str], day: int) -> tuple[Normal, Mask]:

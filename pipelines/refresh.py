@@ -1,8 +1,9 @@
 """Brings the days of a table up to date: finds the stale spans, runs tasks for them, and commits."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, wraps
 from itertools import pairwise
 
 import pyarrow as pa
@@ -12,11 +13,12 @@ from pipelines.days import describe, overlap
 from pipelines.lake.delta import ConflictError, Table
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, fresh_prefix
+from pipelines.lake.tables import TableSpec
 from pipelines.work import Outcome, Work
 
 # A commit takes this many days at most, so a killed backfill keeps most of its work.
 _DAYS_PER_COMMIT = 16
-_CONFLICTS = 5
+_ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -56,40 +58,39 @@ class Recipe:
     approve: Callable[[Snapshot, range], None] = lambda table, days: None
 
 
+def yielding(step: Callable[[Work, range], Outcome]) -> Callable[[Work, range], Outcome]:
+    """Starts a step over, from newer inputs, when another run has written some of its days meanwhile.
+
+    The step opens its own table before it reads its inputs, so it never replaces what was made from newer ones.
+    """
+
+    @wraps(step)
+    def patient(work: Work, days: range) -> Outcome:
+        rows, computed = 0, frozenset[int]()
+        # If the other run wins every time, it is keeping those days up to date.
+        for _ in range(_ATTEMPTS):
+            outcome = step(work, days)
+            rows, computed = rows + outcome.rows, computed | outcome.computed
+            if not outcome.overtaken:
+                break
+            work = work.later()
+        return replace(outcome, rows=rows, computed=computed)
+
+    return patient
+
+
 def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Outcome:
     """`due` are the bins that the domain has data for. Rows outside them are removed from `days`."""
-    written: list[DataFile] = []
-    for conflicts_left in reversed(range(_CONFLICTS)):
-        table.widen(recipe.fields)
-        try:
-            for files in _commit_stale(work, table, days, due, recipe):
-                written += files
-            break
-        except ConflictError:
-            if not conflicts_left:
-                raise
-            table = work.table(table.spec)
-    stored = {day: table.snapshot.rows_on(day) for day in days}
-    return Outcome(sum(file.rows for file in written), stored, frozenset(file.span.day for file in written))
-
-
-def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Iterator[list[DataFile]]:
-    grid = work.grid
-    stale: list[Span] = []
-    outdated: dict[int, list[DataFile]] = {}
-    for day in days:
-        bins = grid.bins(range(day, day + 1))
-        bins = range(bins.start, min(bins.stop, due.stop) if overlap(bins, due) else bins.start)
-        files = table.snapshot.by_day.get(day, [])
-        start_s, stop_s = int(grid.start_s(bins.start)), int(grid.start_s(bins.stop))
-        kept = fresh_prefix({file.span for file in files}, start_s, stop_s, partial(recipe.stamp, day))
-        outdated[day] = [file for file in files if file.span not in kept]
-        start_s = kept[-1].stop_s if kept else start_s
-        edges = sorted({start_s, min(max(recipe.cut_s, start_s), stop_s), stop_s})
-        stale += [Span(start, stop, recipe.stamp(day, stop)) for start, stop in pairwise(edges)]
-
+    seen, grid = table.snapshot, work.grid
+    table.widen(recipe.fields)
+    stale, outdated = _find_stale(seen, grid, range(max(days.start, work.first_open_day), days.stop), due, recipe)
     stretches = [Stretch(grid, tuple(spans), table.snapshot.emptied()) for spans in _runs(stale, recipe.group)]
+    written: list[DataFile] = []
+    overtaken: set[int] = set()
     for number, stretch in enumerate(stretches, 1):
+        if not _untouched(seen, work.table(table.spec).snapshot, stretch.days):
+            overtaken.update(stretch.days)
+            continue
         work.log.info(f"{table.spec.name}: computing {describe(stretch.days)} ({number} of {len(stretches)})")
         files = recipe.compute(stretch)
         # A span without rows needs a file all the same, to carry its stamp.
@@ -97,12 +98,52 @@ def _commit_stale(work: Work, table: Table, days: range, due: range, recipe: Rec
         filled = {file.span for file in files}
         files += [stretch.target.write(nothing, span) for span in stretch.spans if span not in filled]
         removed = [file for day in stretch.days for file in outdated.pop(day, [])]
-        stay = {file for day in stretch.days for file in table.snapshot.by_day.get(day, ())}.difference(removed)
+        stay = {file for day in stretch.days for file in seen.by_day.get(day, ())}.difference(removed)
         recipe.approve(replace(table.snapshot, files=(*stay, *files)), stretch.days)
-        table.commit(files, removed)
-        yield files
-    if leftovers := [file for files in outdated.values() for file in files]:
-        table.commit([], leftovers)
+        overtaken |= _commit_untouched(work, table.spec, seen, files, removed)
+        written += [file for file in files if file.day not in overtaken]
+    overtaken |= _commit_untouched(work, table.spec, seen, [], [file for files in outdated.values() for file in files])
+    newest = work.table(table.spec).snapshot
+    stored, computed = {day: newest.rows_on(day) for day in days}, frozenset(file.span.day for file in written)
+    return Outcome(sum(file.rows for file in written), stored, computed, bool(overtaken))
+
+
+def _find_stale(
+    table: Snapshot, grid: Grid, days: range, due: range, recipe: Recipe
+) -> tuple[list[Span], dict[int, list[DataFile]]]:
+    """The spans to compute, and by day the files that they replace."""
+    stale, outdated = [], {}
+    for day in days:
+        bins = grid.bins(range(day, day + 1))
+        bins = range(bins.start, min(bins.stop, due.stop) if overlap(bins, due) else bins.start)
+        files = table.by_day.get(day, [])
+        start_s, stop_s = int(grid.start_s(bins.start)), int(grid.start_s(bins.stop))
+        kept = fresh_prefix({file.span for file in files}, start_s, stop_s, partial(recipe.stamp, day))
+        outdated[day] = [file for file in files if file.span not in kept]
+        start_s = kept[-1].stop_s if kept else start_s
+        edges = sorted({start_s, min(max(recipe.cut_s, start_s), stop_s), stop_s})
+        stale += [Span(start, stop, recipe.stamp(day, stop)) for start, stop in pairwise(edges)]
+    return stale, outdated
+
+
+def _untouched(seen: Snapshot, now: Snapshot, days: Iterable[int]) -> set[int]:
+    return {day for day in days if seen.by_day.get(day) == now.by_day.get(day)}
+
+
+def _commit_untouched(
+    work: Work, spec: TableSpec, seen: Snapshot, add: list[DataFile], remove: list[DataFile]
+) -> set[int]:
+    """Commits the days that are still as `seen`, and returns the others."""
+    days = {file.span.day for file in (*add, *remove)}
+    while days:
+        table = work.table(spec)
+        ours = _untouched(seen, table.snapshot, days)
+        # Each conflict means that another run got on, so this ends.
+        with suppress(ConflictError):
+            if ours:
+                table.commit([f for f in add if f.day in ours], [f for f in remove if f.day in ours])
+            return days - ours
+    return days
 
 
 def _runs(spans: list[Span], group: Callable[[int], Hashable]) -> list[list[Span]]:

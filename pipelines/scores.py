@@ -17,7 +17,7 @@ from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import DataFile
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import REAL, SCORES
-from pipelines.refresh import Recipe, refresh
+from pipelines.refresh import Recipe, refresh, yielding
 from pipelines.scoring import Scoring, Shard
 from pipelines.training.reading import Reading
 from pipelines.work import Outcome, Work
@@ -29,8 +29,9 @@ ORDINARY_SCORE = 1.0
 _STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
 
 
+@yielding
 def build_scores(work: Work, days: range) -> Outcome:
-    scoring, grid = Scoring(work, days), work.grid
+    table, scoring, grid = work.table(SCORES), Scoring(work, days), work.grid
     census, newest, settled_s = scoring.census, scoring.versions[-1], int(grid.start_s(work.settled_bin))
     changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(newest.reading.columns)}
     changed["detectors"] = set(work.domain.detectors) != set(newest.detectors)
@@ -52,7 +53,7 @@ def build_scores(work: Work, days: range) -> Outcome:
     names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
     fields = [pa.field(f"score_{name}", REAL) for name in names]
     recipe = Recipe(fields, stamp, partial(scoring.run, task=task), scoring.group, settled_s)
-    return refresh(work, work.table(SCORES), days, census.due, recipe)
+    return refresh(work, table, days, census.due, recipe)
 
 
 def _write_shard(
@@ -90,7 +91,7 @@ def _write_shard(
             "unstable": pa.array(np.repeat(series.unstable, len(bins))),
             "outage_kind": pa.array(scores.kind.ravel(), mask=scores.kind.ravel() < 0),
             "model_version": pa.repeat(version.number, silent.size),
-            "in_sample": pa.repeat(stretch.days.start < reading.in_sample_until, silent.size),
+            "in_sample": pa.repeat(stretch.days.start < version.validated_until, silent.size),
             **{
                 f"score_{name}": _finite(score, 1.0 if name == "faro" else SILENT_SCORE)
                 for name, score in scores.by_detector.items()

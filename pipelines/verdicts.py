@@ -37,7 +37,7 @@ def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
     """Returns them with their numbers."""
     with work.lock("verdicts"):
         table = work.table(VERDICTS)
-        first = sum(file.rows for file in table.snapshot.files) + 1
+        first = table.snapshot.rows + 1
         rows = [row | {"verdict_id": number, "created_at": int(work.now_s)} for number, row in enumerate(rows, first)]
         if rows:
             table.append(to_table(VERDICTS, rows))

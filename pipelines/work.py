@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from pipelines.config.schema import Config, Domain
 from pipelines.errors import ConfigError
 from pipelines.lake.delta import Table
 from pipelines.lake.snapshot import DataFile
-from pipelines.lake.tables import TableSpec
+from pipelines.lake.tables import HOUSEKEEPING, TableSpec
 
 # About 250 MB a task, with the copies that it makes.
 _VALUES_PER_SHARD = 8_000_000
@@ -29,6 +29,8 @@ class Outcome:
     rows: int = 0
     stored: dict[int, int] = field(default_factory=dict)
     computed: frozenset[int] = frozenset()
+    overtaken: bool = False
+    """Another run wrote some of the days first."""
     facts: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, list[str]] = field(default_factory=dict)
     """What each check found; nothing if it passed."""
@@ -51,6 +53,12 @@ class Work:
     name: str
     log: logging.Logger = field(default_factory=lambda: logging.getLogger("kpiwatch"))
     now_s: float = field(default_factory=time.time)
+    _made_at: float = field(default_factory=time.monotonic)
+
+    def later(self) -> "Work":
+        """After a wait. What another run has settled by the clock meanwhile must not be taken back."""
+        now = time.monotonic()
+        return replace(self, now_s=self.now_s + now - self._made_at, _made_at=now)
 
     @property
     def domain(self) -> Domain:
@@ -64,6 +72,11 @@ class Work:
     def settled_bin(self) -> int:
         """Before this bin, `grace` has passed: what has not arrived counts as missing."""
         return int(self.grid.bin_at(int(self.now_s) - self.domain.grace_s))
+
+    @property
+    def first_open_day(self) -> int:
+        """Earlier days are final, because `keep` has deleted some of what they are computed from."""
+        return self.table(HOUSEKEEPING).snapshot.built_from() or 0
 
     def uri(self, path: str) -> str:
         return f"{self.config.lake}/{self.name}/{path}"

@@ -6,10 +6,10 @@ from datetime import datetime
 from typing import Any
 
 from kpiwatch.selection import chosen_domains
-from kpiwatch.text import aligned, inert, local
 from ml.alarms.severity import SEVERITIES
 from pipelines.alarms.records import Record
 from pipelines.lake.tables import ALARMS
+from pipelines.text import aligned, inert, local
 from pipelines.work import Work
 
 _SHOWN = 30

@@ -5,7 +5,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from kpiwatch.launch import bring_up_to_date
-from kpiwatch.text import aligned
 from ml.grid import Grid
 from ml.simulation import Network, simulate
 from pipelines.alarms.records import read_standing
@@ -14,6 +13,7 @@ from pipelines.days import day_number, to_date, to_datetime
 from pipelines.errors import ConfigError
 from pipelines.lake.tables import ALARMS
 from pipelines.simulated import write_exports, write_inventory, write_labels
+from pipelines.text import aligned
 from pipelines.work import Work
 
 _GRID = Grid(900, "Europe/Oslo")

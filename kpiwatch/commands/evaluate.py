@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from kpiwatch.selection import one_domain
-from kpiwatch.text import aligned, printable
 from pipelines.config.values import locate
 from pipelines.days import to_datetime
 from pipelines.errors import ConfigError, some
 from pipelines.evaluation import Evaluation, evaluate
 from pipelines.labels import read_labels
+from pipelines.text import aligned, printable
 
 
 def main(options: Namespace) -> int:

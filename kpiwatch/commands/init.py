@@ -2,7 +2,6 @@ import shlex
 from argparse import Namespace
 from dataclasses import fields, replace
 
-from kpiwatch.text import aligned, printable
 from pipelines.config.layout import known_encoding
 from pipelines.config.load import config_path
 from pipelines.config.values import known_zone
@@ -12,6 +11,7 @@ from pipelines.survey.files import gather, shown
 from pipelines.survey.findings import Hints
 from pipelines.survey.proposal import propose
 from pipelines.survey.sources import find_exports
+from pipelines.text import aligned, printable
 
 _MOST_LISTED = 3
 

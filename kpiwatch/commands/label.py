@@ -3,11 +3,11 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from kpiwatch.selection import chosen_domains, one_domain
-from kpiwatch.text import aligned, local, printable
 from pipelines.alarms.records import Record, read_records, read_standing
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import ALARMS, VERDICTS
+from pipelines.text import aligned, local, printable
 from pipelines.verdicts import add_verdicts, nes_by_parent
 from pipelines.work import Work
 

@@ -10,7 +10,8 @@ from pipelines.alarms.finding import Finder, Restart
 from pipelines.alarms.holds import Holds
 from pipelines.alarms.incidents import make_incidents
 from pipelines.alarms.records import Record, new_id, read_records, to_table
-from pipelines.drift import thresholds_by_day, update_drift
+from pipelines.days import day_number
+from pipelines.drift import fresh_drift
 from pipelines.engine import run_on_threads
 from pipelines.feed.incidents import feed_incidents
 from pipelines.ingest.census import Census
@@ -31,11 +32,11 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
     """The outcomes for `alarms` and for `incidents`."""
     with work.lock("alarms"):
         # Another run may have scored more days since the step before.
-        scores = work.table(SCORES).snapshot
-        update_drift(work)
+        work, scores = work.later(), work.table(SCORES).snapshot
+        raise_at = {day_number(row["day"]): row["raise_at"] for row in fresh_drift(work)[0]}
         alarm_table, incident_table, census = work.table(ALARMS), work.table(INCIDENTS), Census.load(work)
         feed, parents = feed_incidents(work, census), work.domain.context and work.domain.context.parents
-        raise_at, verdicts = thresholds_by_day(work), read_verdicts(work, "accept", "retire")
+        verdicts = read_verdicts(work, "accept", "retire")
         # Each says from when on it matters, as a span of scores does.
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
@@ -44,6 +45,7 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         alarms, incidents = read_records(alarm_table), read_records(incident_table)
         if changed := before != inputs:
             if (changed_s := first_change_s(before["spans"], inputs["spans"])) is not None:
+                changed_s = max(changed_s, work.first_open_day * DAY_S)
                 alarms = _recompute(work, census, _finder(work, census, scores, raise_at, verdicts), alarms, changed_s)
             incidents = make_incidents(work, census, alarms, feed, incidents)
             incident_table.replace(to_table(INCIDENTS, incidents))

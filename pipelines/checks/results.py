@@ -44,7 +44,8 @@ class Validation:
         """By check. Days that were validated under other expectations are validated again."""
         rows = [row for row in self.work.table(CHECKS).records() if day_number(row["day"]) in days]
         fresh = {day_number(r["day"]) for r in rows if r["stamp"] == self._stamp(counters, day_number(r["day"]))}
-        stale = [day for day in days if day in counters.by_day and day not in fresh]
+        open_days = range(max(days.start, self.work.first_open_day), days.stop)
+        stale = [day for day in open_days if day in counters.by_day and day not in fresh]
         return _by_check([row for row in rows if day_number(row["day"]) in fresh] + self._validate(counters, stale))
 
     def _stamp(self, counters: Snapshot, day: int) -> str:

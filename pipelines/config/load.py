@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from pipelines.config.schema import Config
+from pipelines.config.schema import CONFIG_FORMAT, Config
 from pipelines.config.values import locate
 from pipelines.errors import ConfigError, nearest
 
@@ -29,6 +29,10 @@ def load_config(file: str | Path | None = None, lake: str | None = None) -> Conf
     settings = _Plain(path).of(root)
     if not isinstance(settings, dict):
         raise ConfigError(f"{path}: holds no settings. It needs `domains:`; `kpiwatch init FILE` writes one.")
+    if str(stated := settings.get("format", "")).isdecimal() and int(stated) > CONFIG_FORMAT:
+        raise ConfigError(
+            f"{path}: it is in format {stated}, and this kpiwatch reads up to {CONFIG_FORMAT}. Upgrade it."
+        )
     try:
         config = Config.model_validate(settings, context={"folder": path.parent})
     except ValidationError as invalid:

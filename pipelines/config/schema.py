@@ -4,18 +4,20 @@ import re
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from ml.grid import Grid
-from ml.settings import DETECTOR_NAMES, DetectorName, ModelSettings
+from ml.grid import DAY_S, Grid
+from ml.settings import DETECTOR_NAMES, NORMAL_DAYS, DetectorName, ModelSettings
 from pipelines.config.checks import Check
+from pipelines.config.operations import Address, Expirable, Kept, Receiver, TimeOfDay
 from pipelines.config.source import Source
-from pipelines.config.values import FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
+from pipelines.config.values import Duration, FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
 from pipelines.days import day_number
 
+CONFIG_FORMAT = 1
 MOST_WATCHED = 100
 
 
@@ -61,6 +63,10 @@ class Inventory(Settings):
 class Training(Settings):
     until: date | None = Field(None, description="Learn and calibrate only on what is before this UTC day.")
     days: int = Field(35, ge=3, le=366, description="How many of the newest days to learn and calibrate on, at most.")
+    every_s: Duration = Field(
+        28 * DAY_S, alias="every", ge=DAY_S, description="Retrain when there is this much new data, if not before."
+    )
+    tags: dict[str, str] = Field({}, description="Dagster tags for the retraining job, to send it to a GPU node, say.")
 
 
 class AlarmRule(Settings):
@@ -106,6 +112,17 @@ class Domain(Settings):
     train: Training = Field(Training(), description="Which days the model learns from.")
     model: ModelSettings = Field(ModelSettings(), description="Sizes, budget and device of the model.")
     alarms: AlarmRule = Field(AlarmRule(), description="How scores become alarms.")
+    nightly: TimeOfDay = Field("06:00", validate_default=True, description="The local time of the nightly run.")
+    keep_s: dict[Expirable, Kept] = Field(
+        {}, alias="keep", description="By table, how long its rows are kept, such as `normals: 60d`. Default: for ever."
+    )
+
+    @model_validator(mode="after")
+    def _keeps_what_training_reads(self) -> Self:
+        needed = self.train.days + NORMAL_DAYS
+        if short := [t for t in ("counters", "features") if self.keep_s.get(t, needed * DAY_S) < needed * DAY_S]:
+            raise ValueError(f"retraining reads {needed} days of {short[0]}. Keep that many, or lower `train.days`")
+        return self
 
     @cached_property
     def grid(self) -> Grid:
@@ -123,6 +140,7 @@ class Domain(Settings):
 
 
 class Config(Settings):
+    format: int = Field(CONFIG_FORMAT, ge=1, description="This file's format. A newer one is refused.")
     lake: Location = Field("lake", validate_default=True, description="A folder or `s3://…`.")
     spark: Annotated[str, AfterValidator(_spark_master)] = Field(
         "auto",
@@ -130,6 +148,12 @@ class Config(Settings):
         "`local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
     )
     shard_nes: int | None = Field(None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB.")
+    notify: dict[Annotated[str, AfterValidator(identifier)], Receiver] = Field({}, description="Receivers by name.")
+    heartbeat: Address | None = Field(None, description="A URL, or `$NAME`, to fetch after each run that gets through.")
+    step_timeout_s: Duration = Field(
+        4 * 3600, alias="step_timeout", ge=1, description="A step that takes longer counts as hung, and is ended."
+    )
+    history_s: Duration = Field(30 * DAY_S, alias="history", description="How long Dagster keeps finished runs.")
     domains: dict[Annotated[str, AfterValidator(identifier)], Domain] = Field(
         min_length=1, description="Domains by name."
     )

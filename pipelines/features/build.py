@@ -13,13 +13,14 @@ from pipelines.ingest.counters import fresh_counters
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import FEATURES, REAL
-from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.refresh import Recipe, Stretch, refresh, yielding
 from pipelines.training.versions import model_versions
 from pipelines.work import Outcome, Work
 
 
+@yielding
 def build_features(work: Work, days: range) -> Outcome:
-    grid, census = work.grid, Census.load(work)
+    table, grid, census = work.table(FEATURES), work.grid, Census.load(work)
     # A model goes on reading its columns after the features have been chosen again.
     still_read = (feature for version in model_versions(work) for feature in version.features)
     features, window = tuple(dict.fromkeys([*chosen_features(work), *still_read])), feature_window(work)
@@ -37,7 +38,7 @@ def build_features(work: Work, days: range) -> Outcome:
         return work.write_in_shards(nes, lambda shard: partial(write, shard), values_per_ne, 2 * values_per_ne)
 
     fields = [pa.field(feature.column, REAL) for feature in features]
-    return refresh(work, work.table(FEATURES), days, census.due, Recipe(fields, stamp, compute))
+    return refresh(work, table, days, census.due, Recipe(fields, stamp, compute))
 
 
 def _write_shard(

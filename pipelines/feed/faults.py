@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ml.feed import Profile, has_values, level_steps, turned_null, unit_changes
-from ml.grid import Grid
+from ml.grid import DAY_S, Grid
 from pipelines.alarms.records import Record, read_records, to_table
 from pipelines.feed.profile import fresh_profile, read_profile
 from pipelines.feed.truncation import truncations
@@ -18,14 +18,15 @@ _DAYS_AT_ONCE = 16
 
 
 def update_feed_faults(work: Work) -> Outcome:
-    grid, census = work.grid, Census.load(work)
-    if not census.due:
-        return Outcome()
     with work.lock("feed_faults"):
+        grid, census = work.grid, Census.load(work)
+        if not census.due:
+            return Outcome()
         profile, table = fresh_profile(work, census), work.table(FEED_FAULTS)
         changed_s = first_change_s(table.snapshot.built_from() or [], profile.spans)
         if changed_s is None:
             return Outcome()
+        changed_s = max(changed_s, work.first_open_day * DAY_S)
         stored = read_records(table)
         cut = [fault for fault in stored if fault["kind"] == "feed_truncated"]
         cut_since_s = min([changed_s, *(fault["started_at"] for fault in cut if fault["cleared_at"] > changed_s)])

@@ -11,7 +11,7 @@ from pipelines.dense import from_floats, write_dense
 from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import DataFile
 from pipelines.lake.tables import FORECASTS, SINGLE
-from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.refresh import Recipe, Stretch, refresh, yielding
 from pipelines.scoring import Scoring, Shard
 from pipelines.training.reading import Reading
 from pipelines.training.versions import serving, usable_versions
@@ -31,9 +31,11 @@ def forecast_reach(work: Work, days: range) -> tuple[range, range]:
     return census.with_next_day(days), range(due.start, (due.stop // horizon + 1) * horizon)
 
 
+@yielding
 def build_forecasts(work: Work, days: range) -> Outcome:
     if not any(version.horizon for version in usable_versions(work)):
         return Outcome()
+    table = work.table(FORECASTS)
     days, reach = forecast_reach(work, days)
     scoring, grid = Scoring(work, days), work.grid
 
@@ -46,7 +48,7 @@ def build_forecasts(work: Work, days: range) -> Outcome:
 
     kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.reading.columns)
     fields = [pa.field(f"{prefix}_{kpi}", SINGLE) for kpi in kpis for prefix in _PREFIXES]
-    return refresh(work, work.table(FORECASTS), days, reach, Recipe(fields, stamp, compute, scoring.group))
+    return refresh(work, table, days, reach, Recipe(fields, stamp, compute, scoring.group))
 
 
 def _worst(reading: Reading, made: "Forecast") -> dict[str, pa.Array]:

@@ -15,14 +15,16 @@ from pipelines.forecasts.build import forecast_reach
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, digest
 from pipelines.lake.tables import FORECASTS, SCORES, WARNINGS
-from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.refresh import Recipe, Stretch, refresh, yielding
 from pipelines.training.thresholds import in_force
 from pipelines.work import Outcome, Work
 
 _QUIET_S = DAY_S
 
 
+@yielding
 def build_warnings(work: Work, days: range) -> Outcome:
+    table = work.table(WARNINGS)
     forecasts, scores, thresholds = work.table(FORECASTS).snapshot, work.table(SCORES).snapshot, in_force(work)
     if not forecasts.files:
         return Outcome()
@@ -32,7 +34,7 @@ def build_warnings(work: Work, days: range) -> Outcome:
     )
 
     def stamp(day: int, until_s: int) -> int:
-        read = (table.between(day * DAY_S - _QUIET_S, until_s).stamp() for table in (forecasts, scores))
+        read = (rows.between(day * DAY_S - _QUIET_S, until_s).stamp() for rows in (forecasts, scores))
         return digest(*read, warn_at, raise_at)
 
     def of_span(target: Snapshot, span: Span) -> DataFile:
@@ -46,7 +48,7 @@ def build_warnings(work: Work, days: range) -> Outcome:
     def compute(stretch: Stretch) -> list[DataFile]:
         return [of_span(stretch.target, span) for span in stretch.spans]
 
-    return refresh(work, work.table(WARNINGS), days, reach, Recipe((), stamp, compute))
+    return refresh(work, table, days, reach, Recipe((), stamp, compute))
 
 
 def _reaches(column: str, levels: Mapping[int, float | None]) -> pc.Expression:

@@ -126,11 +126,15 @@ def take_census(work: Work) -> Outcome:
         before = feed.snapshot.built_from() or {}
         anew = before.get("rules") != rules
         changed = [int(day) for day, stamp in stamps.items() if anew or before["days"].get(day) != stamp]
+        first_open = work.first_open_day
+        changed = [day for day in changed if day >= first_open]
         if not changed and not anew:
             return Outcome()
-        first_bins = {} if anew else _stored_first_bins(work)
-        rows = (feed.snapshot.emptied() if anew else feed.snapshot).read()
-        parts = [rows.filter(~np.isin(grid.bin_at(seconds(rows["time"])) // grid.per_day, changed))]
+        holds_until = first_open * grid.per_day if anew else np.inf
+        first_bins = {key: first for key, first in _stored_first_bins(work).items() if first < holds_until}
+        rows = feed.snapshot.read()
+        bins = grid.bin_at(seconds(rows["time"]))
+        parts = [rows.filter((bins < holds_until) & ~np.isin(bins // grid.per_day, changed))]
         for day in changed:
             for source, (nes, reported) in _who_reported(by_day[day], grid, day, superseded).items():
                 for ne, offset in zip(nes, reported.argmax(axis=1).tolist(), strict=True):

@@ -17,11 +17,13 @@ from pipelines.ingest.meaning import Meaning, resolve_meaning
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTERS, READINGS, REAL
-from pipelines.refresh import Recipe, Stretch, refresh
+from pipelines.refresh import Recipe, Stretch, refresh, yielding
 from pipelines.work import Outcome, Work
 
 
+@yielding
 def build_counters(work: Work, days: range) -> Outcome:
+    table = work.table(COUNTERS)
     grid, census, readings = work.grid, Census.load(work), work.table(READINGS).snapshot
     if not census.due:
         return Outcome()
@@ -50,7 +52,7 @@ def build_counters(work: Work, days: range) -> Outcome:
 
     fields = [pa.field(name, REAL) for name in meaning.columns]
     recipe = Recipe(fields, stamp, compute, approve=validation.approve)
-    outcome = refresh(work, work.table(COUNTERS), days, census.due, recipe)
+    outcome = refresh(work, table, days, census.due, recipe)
     return replace(outcome, checks=validation.failures(work.table(COUNTERS).snapshot, days))
 
 

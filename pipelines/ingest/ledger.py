@@ -50,9 +50,7 @@ class Ledger:
 
     def add_batch(self, entries: list[dict[str, Any]]) -> int:
         self.batch += 1
-        self._table.widen()
-        rows = FILES.table([entry | {"batch": self.batch} for entry in entries])
-        self._table.commit([self._table.snapshot.write(rows)], mark=(BATCH_MARK, self.batch))
+        self._table.append(FILES.table([entry | {"batch": self.batch} for entry in entries]), (BATCH_MARK, self.batch))
         return self.batch
 
     def superseded(self, layout_ids: Collection[str]) -> list[str]:

@@ -14,6 +14,7 @@ from pipelines.config.source import Source
 from pipelines.days import to_datetime
 from pipelines.engine import run_on_threads
 from pipelines.errors import InputError
+from pipelines.housekeeping.compaction import compact_readings
 from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import Found, find_files, look_at
 from pipelines.ingest.ledger import BATCH_MARK, Ledger, read_id
@@ -21,6 +22,7 @@ from pipelines.ingest.names import CounterNames
 from pipelines.ingest.readers.chunk import Chunk
 from pipelines.ingest.readers.export import read_export
 from pipelines.ingest.staging import Part, Staging
+from pipelines.lake.format import record_format
 from pipelines.lake.tables import READINGS, REAL
 from pipelines.work import Outcome, Work
 
@@ -35,7 +37,10 @@ _YEAR_1990_S = 7305 * DAY_S
 
 def ingest(work: Work) -> Outcome:
     with work.lock("readings"):
-        return _Ingestion(work).run()
+        outcome = _Ingestion(work).run()
+        record_format(work.config.lake)
+        compact_readings(work)
+        return outcome
 
 
 class _Ingestion:

@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -17,6 +18,10 @@ from pipelines.days import day_number, to_date
 from pipelines.errors import KpiwatchError
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import TableSpec
+
+# A live feed commits every minute, and each reader lists the log.
+_PROPERTIES = {"delta.logRetentionDuration": "interval 2 days"}
+_MOST_SMALL_FILES, _SMALL_BYTES = 32, 2**20
 
 
 class ConflictError(KpiwatchError):
@@ -99,7 +104,8 @@ class Table:
                 if self._listing is None:
                     partition_by = ["day"] if self.spec.by_day else None
                     schema = pa.schema(wanted.values())
-                    DeltaTable.create(self.uri, schema, "ignore", partition_by, description=self.spec.row)
+                    about: dict[str, Any] = {"description": self.spec.row, "configuration": _PROPERTIES}
+                    DeltaTable.create(self.uri, schema, "ignore", partition_by, **about)
                 elif missing := [field for name, field in wanted.items() if name not in self._listing.columns]:
                     self._delta.alter.add_columns([Field.from_arrow(field) for field in missing])
                 else:
@@ -136,13 +142,23 @@ class Table:
             raise ConflictError(f"{self.uri}: another run wrote here at the same time ({error}). Run again.") from None
         self._open()
 
-    def append(self, rows: pa.Table) -> None:
+    def append(self, rows: pa.Table, mark: tuple[str, int] | None = None) -> None:
+        """Small files are merged on the way, once there are many."""
         self.widen()
-        self.commit([self.snapshot.write(rows)])
+        small = tuple(file for file in self.snapshot.files if file.size < _SMALL_BYTES)
+        merged = replace(self.snapshot, files=small if len(small) >= _MOST_SMALL_FILES else ())
+        self.commit([self.snapshot.write(pa.concat_tables([merged.read(rows.column_names), rows]))], merged.files, mark)
 
     def replace(self, rows: pa.Table, built_from: Any = None) -> None:
         self.widen()
         self.commit([self.snapshot.write(rows, built_from=built_from)], self.snapshot.files)
+
+    def vacuum(self, hours: int) -> int:
+        """Deletes the files that were superseded, or left uncommitted, that long ago. Returns how many."""
+        deleted = self._delta.vacuum(hours, dry_run=False, enforce_retention_duration=False, full=True)
+        self._delta.create_checkpoint()
+        self._delta.cleanup_metadata()
+        return len(deleted)
 
     def records(self) -> list[dict[str, Any]]:
         return self.snapshot.read().to_pylist()

@@ -61,6 +61,10 @@ class Snapshot:
     def spans(self) -> set[Span]:
         return {file.span for file in self.files}
 
+    @property
+    def rows(self) -> int:
+        return sum(file.rows for file in self.files)
+
     def rows_on(self, day: int) -> int:
         return sum(file.rows for file in self.by_day.get(day, ()))
 

@@ -306,6 +306,20 @@ CHALLENGES = TableSpec(
     ),
 )
 
+MODEL_CHOICES = TableSpec(
+    "model_choices",
+    "What someone chose with `kpiwatch models`. Rows are only ever added.",
+    ("choice_id",),
+    (
+        Column("choice_id", INT, "From 1."),
+        Column("action", TEXT, "`pin`, `unpin` or `rollback`."),
+        MODEL_VERSION,
+        Column("serves_from", DATE, "The first day that it scores."),
+        Column("newest_version", INT, "The newest at the time. Later ones take over from this choice."),
+        Column("created_at", TIMESTAMP, "When it was chosen."),
+    ),
+)
+
 OUTAGE_KINDS = TableSpec(
     "outage_kinds",
     "A kind of outage that a model version's Faro tells apart.",
@@ -501,6 +515,48 @@ INCIDENTS = TableSpec(
     ),
 )
 
+_EVENT = (
+    Column("number", INT, "From 1, in the order of storing."),
+    Column("event_id", TEXT, "Also in the message, for a receiver to drop repeats by."),
+    Column("receiver", TEXT, "Its name under `notify`."),
+)
+
+NOTIFICATIONS = TableSpec(
+    "notifications",
+    "An event that a receiver is to be told of.",
+    ("number",),
+    (
+        *_EVENT,
+        Column("kind", TEXT, "`raised`, `escalated`, `cleared`, `withdrawn`, or `failed` for a run."),
+        Column("incident_id", TEXT, "Its incident."),
+        Column("state", TEXT, "The incident's, then."),
+        Column("severity", TEXT, "The incident's, then."),
+        Column("title", TEXT, "The message's first line."),
+        Column("body", TEXT, "The rest."),
+        Column("created_at", TIMESTAMP, "When it was stored."),
+    ),
+)
+
+DELIVERIES = TableSpec(
+    "deliveries",
+    "A row of `notifications` that its receiver has taken.",
+    ("number",),
+    (*_EVENT, Column("sent_at", TIMESTAMP, "When.")),
+)
+
+HOUSEKEEPING = TableSpec(
+    "housekeeping",
+    "One of the last 400 passes of housekeeping.",
+    ("started_at",),
+    (
+        Column("started_at", TIMESTAMP, "When it began."),
+        Column("rows_deleted", INT, "Under `keep`."),
+        Column("files_deleted", INT, "Superseded ones, and those that failed runs left."),
+        Column("stored_bytes", INT, "The size of the domain's tables, without superseded files."),
+        Column("final_before", DATE, "Earlier days are not recomputed, because `keep` has deleted their inputs."),
+    ),
+)
+
 TABLES = (
     FILES,
     COUNTER_NAMES,
@@ -518,6 +574,7 @@ TABLES = (
     WINDOWS,
     MODEL_VERSIONS,
     CHALLENGES,
+    MODEL_CHOICES,
     OUTAGE_KINDS,
     THRESHOLDS,
     NORMALS,
@@ -529,4 +586,7 @@ TABLES = (
     WARNINGS,
     ALARMS,
     INCIDENTS,
+    NOTIFICATIONS,
+    DELIVERIES,
+    HOUSEKEEPING,
 )

@@ -25,7 +25,7 @@ def set_thresholds(work: Work) -> Outcome:
         table, current = work.table(THRESHOLDS), in_force(work)
         number = max((row["thresholds_version"] for row in current.values()), default=0)
         rows = []
-        for version in model_versions(work):
+        for version in {version.number: version for version in model_versions(work)}.values():
             if current.get(version.number, {}).get("rule") != rule.model_dump_json():
                 number, fleet = number + 1, len(census.nes_before(version.validated_until * work.grid.per_day))
                 (per_ne_day, least), tallies = allowance(work, fleet), validation_tallies(version)

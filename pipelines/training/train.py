@@ -3,16 +3,29 @@
 import json
 import os
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from ml.settings import TrainingError
 from pipelines.days import to_date, to_datetime
 from pipelines.engine import CORES
 from pipelines.errors import KpiwatchError, NotYetError
-from pipelines.lake.tables import CHALLENGES, SCORES, WINDOWS
+from pipelines.lake.tables import CHALLENGES, WINDOWS
 from pipelines.memory import keep_freed_memory
-from pipelines.training.versions import VALIDATION_FILE, model_versions, store_version
+from pipelines.training.choices import refuse_if_pinned
+from pipelines.training.versions import (
+    VALIDATION_FILE,
+    DamagedModelError,
+    ModelVersion,
+    first_free_day,
+    model_versions,
+    store_version,
+    training_turn,
+)
 from pipelines.training.windows import read_windows
 from pipelines.work import Outcome, Work
+
+if TYPE_CHECKING:
+    from ml.model import Model
 
 # The networks are small: more threads than this spend their time waiting for each other.
 _MOST_THREADS = 4
@@ -20,10 +33,11 @@ _MOST_THREADS = 4
 
 def train_model(work: Work, retrain: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
-    with work.lock("model"):
+    with training_turn(work, retrain) as needed:
         versions = model_versions(work)
-        if versions and not retrain:
+        if not needed:
             return Outcome(facts={"model_version": versions[-1].number})
+        refuse_if_pinned(work)
         windows = work.table(WINDOWS).snapshot
         about = windows.built_from()
         if not about:
@@ -36,7 +50,7 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
         from ml.teaching import teach
 
         keep_freed_memory()
-        champion = versions[-1].load() if versions else None
+        champion = _champion(work, versions[-1]) if versions else None
         torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _MOST_THREADS)))
         train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
         try:
@@ -44,11 +58,9 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
         except TrainingError as error:
             raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
 
-        until, number = about["validation"][-1] + 1, versions[-1].number + 1 if versions else 1
+        until, number = about["validation"][-1] + 1, max((version.number for version in versions), default=0) + 1
         verdict = challenge(champion, model, validation) if champion else None
-        # A later version takes no day from an earlier one.
-        scored = work.table(SCORES).snapshot.by_day if versions else ()
-        serves_from = max([until, *(day + 1 for day in scored), *(version.serves_from for version in versions)])
+        serves_from = max(until, first_free_day(work, versions)) if versions else until
         row = {
             "serves_from": to_date(serves_from),
             "trained_from": to_date(about["train"][0]),
@@ -74,3 +86,12 @@ def train_model(work: Work, retrain: bool = False) -> Outcome:
             return Outcome(facts={"model_version": versions[-1].number})
         sizes = {name: model.summary[name] for name in ("parameters", "steps", "device")}
         return Outcome(1, facts={"model_version": number, "serves_from": str(to_date(serves_from))} | sizes)
+
+
+def _champion(work: Work, version: ModelVersion) -> "Model | None":
+    """A damaged model must not stand in the way of its successor."""
+    try:
+        return version.load()
+    except DamagedModelError as error:
+        work.log.warning(f"model: the new one will serve unchallenged, because {error}")
+        return None

@@ -2,18 +2,21 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from ml.features.catalogue import Feature
 from ml.grid import Grid
-from ml.settings import Device
+from ml.settings import Device, TrainingError
 from pipelines import storage
 from pipelines.config.values import spell_duration
 from pipelines.days import day_number, to_datetime
 from pipelines.errors import KpiwatchError, NotYetError
-from pipelines.lake.tables import MODEL_VERSIONS
+from pipelines.lake.tables import MODEL_CHOICES, MODEL_VERSIONS, SCORES
 from pipelines.memory import keep_freed_memory
 from pipelines.training.reading import Reading
 from pipelines.work import Work
@@ -22,12 +25,18 @@ if TYPE_CHECKING:
     from ml.model import Model
 
 VALIDATION_FILE = "validation.safetensors"
+_MEND = "Restore it from a backup, or give its days to another model with `kpiwatch models rollback --from DAY`."
+
+
+class DamagedModelError(KpiwatchError):
+    """A stored file is missing or altered."""
 
 
 @dataclass(frozen=True)
 class ModelVersion:
     number: int
     serves_from: int
+    trained_from: int
     validated_until: int
     reading: Reading
     features: tuple[Feature, ...]
@@ -49,18 +58,18 @@ class ModelVersion:
         try:
             content = storage.read_bytes(f"{self.folder}/{name}")
         except FileNotFoundError:
-            raise KpiwatchError(f"{self.folder}/{name} is missing. Restore it from a backup.") from None
+            raise DamagedModelError(f"{self.folder}/{name} is missing. {_MEND}") from None
         if (name, hashlib.sha256(content).hexdigest()) not in self.checksums:
-            raise KpiwatchError(f"{self.folder}/{name} is not the file that was stored. Restore it from a backup.")
+            raise DamagedModelError(f"{self.folder}/{name} is not the file that was stored. {_MEND}")
         return content
 
 
 def model_versions(work: Work) -> list[ModelVersion]:
-    """Oldest first."""
+    """In the order in which they took over. One that someone chose stands there again, with that day."""
     rows = sorted(work.table(MODEL_VERSIONS).records(), key=lambda row: row["model_version"])
     # A model trained on a GPU scores on a CPU, so `cuda` insists only for training.
     device: Device = "cpu" if work.domain.model.device == "cpu" else "auto"
-    versions = []
+    versions, choices = [], model_choices(work)
     for row in rows:
         features = tuple(Feature.from_dict(json.loads(definition)) for definition in row["features"])
         reading = Reading(
@@ -73,6 +82,7 @@ def model_versions(work: Work) -> list[ModelVersion]:
         version = ModelVersion(
             number=row["model_version"],
             serves_from=day_number(row["serves_from"]),
+            trained_from=day_number(row["trained_from"]),
             validated_until=day_number(row["validated_until"]),
             reading=reading,
             features=features,
@@ -83,7 +93,34 @@ def model_versions(work: Work) -> list[ModelVersion]:
             device=device,
         )
         versions.append(version)
+        for choice in (choice for choice in choices if choice["newest_version"] == version.number):
+            chosen = next(earlier for earlier in versions if earlier.number == choice["model_version"])
+            versions.append(replace(chosen, serves_from=day_number(choice["serves_from"])))
     return versions
+
+
+@contextmanager
+def training_turn(work: Work, retrain: bool) -> Iterator[bool]:
+    """Whether there is training to do. A run that has a model must not wait for a retraining to end."""
+    with work.lock("model") if retrain or not model_versions(work) else nullcontext():
+        yield retrain or not model_versions(work)
+
+
+def model_choices(work: Work) -> list[dict[str, Any]]:
+    return sorted(work.table(MODEL_CHOICES).records(), key=lambda row: row["choice_id"])
+
+
+def first_free_day(work: Work, versions: list[ModelVersion]) -> int:
+    """From which another version can serve without taking a scored day from an earlier one."""
+    return max([*(day + 1 for day in work.table(SCORES).snapshot.by_day), versions[-1].serves_from])
+
+
+def terms(versions: list[ModelVersion]) -> list[tuple[int, int | None, int | None]]:
+    """Each spell of one version: its number, its first day and the day after its last. None is no bound."""
+    days = sorted({0, *(version.serves_from for version in versions)}) if versions else []
+    spells = [(number, next(own)) for number, own in groupby(days, lambda day: serving(versions, day).number)]
+    stops = [*(first for _, first in spells[1:]), None]
+    return [(number, first or None, stop) for (number, first), stop in zip(spells, stops, strict=False)]
 
 
 def usable_versions(work: Work) -> list[ModelVersion]:
@@ -116,4 +153,7 @@ def _load(version: ModelVersion) -> "Model":
     from ml.model import Model
 
     names = (name for name, _ in version.checksums if name != VALIDATION_FILE)
-    return Model.from_files({name: version.file(name) for name in names}, version.device)
+    try:
+        return Model.from_files({name: version.file(name) for name in names}, version.device)
+    except TrainingError as error:
+        raise KpiwatchError(f"{version.folder}: {error}") from None

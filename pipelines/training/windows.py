@@ -16,7 +16,7 @@ from ml.metrics import Event
 from ml.series import Series
 from pipelines.alarms.records import read_standing
 from pipelines.config.schema import MOST_WATCHED
-from pipelines.days import describe, to_date
+from pipelines.days import day_number, describe, to_date
 from pipelines.dense import Mask, row_lists
 from pipelines.features.choice import chosen_features, feature_window
 from pipelines.ingest.census import Census
@@ -24,13 +24,14 @@ from pipelines.ingest.context import Context
 from pipelines.ingest.meaning import watched
 from pipelines.labels import read_labels
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.tables import ALARMS, WINDOWS
+from pipelines.lake.tables import ALARMS, CHECKS, WINDOWS
 from pipelines.quality import found_ratios
 from pipelines.series import Shelf, normal_columns, normal_of, unlisted
+from pipelines.training.choices import refuse_if_pinned
 from pipelines.training.reading import Reading
 from pipelines.training.retraining import unstable_nes
 from pipelines.training.split import Split, split_days
-from pipelines.training.versions import model_versions
+from pipelines.training.versions import training_turn
 from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
@@ -52,9 +53,10 @@ class _Picked:
 
 def build_windows(work: Work, retrain: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
-    with work.lock("model"):
-        if model_versions(work) and not retrain:
+    with training_turn(work, retrain) as needed:
+        if not needed:
             return Outcome()
+        refuse_if_pinned(work)
         grid, census, kpis = work.grid, Census.load(work), watched(work)
         if work.domain.watch is None and len(kpis) == MOST_WATCHED:
             work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
@@ -122,6 +124,14 @@ def _known_faults(work: Work, unstable: set[str]) -> list[Event]:
     ]
 
 
+def _bad_days(work: Work, split: Split) -> list[int]:
+    """Days whose data a check has flagged. Where most are, the flag describes the feed and not a day."""
+    rows = work.table(CHECKS).records()
+    flagged = {day_number(row["day"]) for row in rows if not row["passed"] and row["check"] != "freshness"}
+    parts = (split.train, split.validation)
+    return [day for part in parts if 2 * len(bad := flagged.intersection(part)) < len(part) for day in bad]
+
+
 def _pick_sample(work: Work, census: Census, split: Split, unstable: set[str], row_values: int) -> dict[str, _Picked]:
     grid, context = work.grid, Context.load(work)
     nes, days = census.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
@@ -132,6 +142,7 @@ def _pick_sample(work: Work, census: Census, split: Split, unstable: set[str], r
     for label in read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ():
         outages.get(label.ne, []).append(label)
     available = np.array([census.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
+    available &= ~np.isin(days, _bad_days(work, split))
     first = np.isin(nes, list(unstable))[:, None] & (days >= split.days.stop - STABILITY_DAYS)
     for row, ne in enumerate(nes):
         for outage in outages[ne]:

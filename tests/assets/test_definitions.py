@@ -24,16 +24,19 @@ print(sorted({{"torch", "tsfresh", "great_expectations", "pyspark", "numba"}} & 
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"
 
 
-def test_the_nightly_run_names_no_days_and_so_takes_them_all(tmp_path):
-    definitions = build_definitions(Folder(tmp_path, timezone="Europe/Oslo").work().config)
+def test_the_nightly_run_takes_all_the_days(tmp_path):
+    definitions = build_definitions(Folder(tmp_path, timezone="Europe/Oslo", nightly="05:30").work().config)
     schedule = definitions.resolve_schedule_def("main_nightly")
     morning = datetime(2025, 3, 20, 6, tzinfo=ZoneInfo("Europe/Oslo"))
     context = dg.build_schedule_context(
-        scheduled_execution_time=morning, repository_def=definitions.get_repository_def()
+        scheduled_execution_time=morning,
+        repository_def=definitions.get_repository_def(),
+        resources=definitions.resources,
     )
-    (request,) = schedule.evaluate_tick(context).run_requests
-    assert schedule.execution_timezone == "Europe/Oslo"
-    assert not any(tag.startswith(("dagster/asset_partition", "kpiwatch/from")) for tag in request.tags)
+    with context:
+        (request,) = schedule.evaluate_tick(context).run_requests
+    assert (schedule.cron_schedule, schedule.execution_timezone) == ("30 5 * * *", "Europe/Oslo")
+    assert request.tags["kpiwatch/from"] < "1970" < "2999" < request.tags["kpiwatch/to"]
 
 
 def test_the_command_line_leaves_materialisations_with_rows_and_timings(finished, faulty, tmp_path):

@@ -35,8 +35,8 @@ def test_a_new_regime_lowers_confidence_triggers_retraining_and_confidence_recov
     triggering = folder.table("normals").query("unstable and time == time.max()")
     assert set(unstable) <= set(network.nes[:9])
     definitions = build_definitions(folder.work().config)
-    tick = dg.build_sensor_context(definitions=definitions, resources=definitions.resources)
-    (request,) = definitions.resolve_sensor_def("main_retraining").evaluate_tick(tick).run_requests
+    with dg.build_sensor_context(definitions=definitions, resources=definitions.resources) as tick:
+        (request,) = definitions.resolve_sensor_def("main_retraining").evaluate_tick(tick).run_requests
     assert unstable[0] in request.tags["kpiwatch/reason"]
 
     assert folder.cli("run") == 0
@@ -74,3 +74,19 @@ def test_a_model_keeps_its_columns_when_the_features_are_chosen_again(finished, 
 def test_an_alarm_says_which_kind_of_outage_it_resembles(finished):
     dead = finished.standing().set_index(["ne", "started_at"]).loc["S0001-1", at(UNSEEN[1], 21)]
     assert dead.resembles in set(finished.table("outage_kinds").description)
+
+
+def test_drift_triggers_retraining_and_a_flagged_day_is_left_out(tmp_path):
+    network = healthy()
+    values = network.values.copy()
+    values[:, -48:, :-1] *= np.random.default_rng(0).lognormal(0, 0.25, (12, 48, 11))
+    values[:6, 5 * 24 : 6 * 24] = np.nan
+    folder = Folder.of_network(tmp_path, replace(network, values=values), DAYS[:11], train={}, detectors=["usad"])
+    folder.run()
+    assert set(folder.table("windows").day) == set(map(to_date, DAYS[:11])) - {to_date(DAYS[5])}
+    write_exports(replace(network, values=values), tmp_path / "exports", DAYS[11:15])
+    folder.run()
+    assert retraining_due(folder.work()) is None
+    write_exports(replace(network, values=values), tmp_path / "exports", DAYS[15:])
+    folder.run()
+    assert "drifted" in retraining_due(folder.work()).reason

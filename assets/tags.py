@@ -1,0 +1,12 @@
+"""The tags on our runs."""
+
+DOMAIN = "kpiwatch/domain"
+FROM, TO = "kpiwatch/from", "kpiwatch/to"
+AGAIN = "kpiwatch/again"
+"""What the job makes anew although it is there: `retrain` or `choose_features`."""
+LANE = "kpiwatch/lane"
+LIVE, CATCH_UP = "live", "catch_up"
+"""Yesterday and today, within minutes; and all the days."""
+REASON = "kpiwatch/reason"
+ANNOUNCED = "kpiwatch/announced"
+"""Receivers have been told of the run's failure."""

@@ -1,0 +1,1 @@
+"""Keeps the lake's size in step with its rows, beside readers and writers."""

@@ -1,0 +1,60 @@
+"""What a receiver has not been told yet: the difference between the incidents and its earlier events."""
+
+from collections.abc import Iterator
+
+from ml.alarms.severity import SEVERITIES
+from ml.grid import DAY_S
+from pipelines.alarms.records import Record
+from pipelines.text import local, printable
+from pipelines.work import Work
+
+# Covers a feed that comes once a night. What ended before that is history, as a backfill's incidents are.
+_NEWS_S = 2 * DAY_S
+_NES_NAMED = 10
+
+
+def incident_events(
+    work: Work, incidents: list[Record], alarms: list[Record], told: list[Record], least: str
+) -> Iterator[Record]:
+    """`told` are one receiver's events, oldest first, and `least` is its severity."""
+    history: dict[str, list[Record]] = {}
+    for event in told:
+        history.setdefault(event["incident_id"], []).append(event)
+    by_id = {alarm["alarm_id"]: alarm for alarm in alarms}
+    for incident in sorted(incidents, key=lambda incident: incident["raised_at"]):
+        members, before = [by_id[name] for name in incident["alarm_ids"]], history.pop(incident["incident_id"], [])
+        ends_s = [alarm["last_abnormal_at"] for alarm in members] or [incident["cleared_at"] or work.now_s]
+        if kind := _news(incident, before, least, recent=max(ends_s) > work.now_s - _NEWS_S):
+            yield _event(incident, kind, len(before)) | _words(work, incident, kind, members)
+    for name, before in history.items():
+        if name and before[-1]["state"] == "active":
+            joined = by_id.get(f"A{name[1:]}", {}).get("incident_id") or "another incident"
+            words = {"title": f"[kpiwatch {work.name}] withdrawn: {name}", "body": f"It is now part of {joined}."}
+            yield _event(before[-1] | {"state": "withdrawn"}, "withdrawn", len(before)) | words
+
+
+def _news(incident: Record, before: list[Record], least: str, recent: bool) -> str | None:
+    state, place = incident["state"], SEVERITIES.index(incident["severity"])
+    if not before or before[-1]["state"] == "withdrawn":
+        return "raised" if recent and state != "withdrawn" and place <= SEVERITIES.index(least) else None
+    was_active = before[-1]["state"] == "active"
+    if state != "active":
+        return state if was_active or (state == "withdrawn" and recent) else None
+    worse = place < min(SEVERITIES.index(event["severity"]) for event in before)
+    return "escalated" if recent and (worse or not was_active) else None
+
+
+def _event(incident: Record, kind: str, earlier: int) -> Record:
+    about = {name: incident[name] for name in ("incident_id", "state", "severity")}
+    return about | {"event_id": f"{incident['incident_id']}.{earlier + 1}", "kind": kind}
+
+
+def _words(work: Work, incident: Record, kind: str, alarms: list[Record]) -> Record:
+    started, cleared = (local(incident[edge], work.domain.timezone) for edge in ("started_at", "cleared_at"))
+    ending = {"active": "still active", "cleared": f"cleared {cleared}", "withdrawn": "newer data disproves it"}
+    lines = [incident["summary"], f"Started {started}; {ending[incident['state']]}."]
+    if len(alarms) > 1:
+        lines += [f"- {alarm['ne']}: {alarm['summary']}" for alarm in alarms[:_NES_NAMED]]
+        lines += [f"and {len(alarms) - _NES_NAMED} more"] * (len(alarms) > _NES_NAMED)
+    title = f"[kpiwatch {work.name}] {incident['severity']} {kind}: {incident['summary']}"
+    return {"title": printable(title), "body": "\n".join(map(printable, lines))}
