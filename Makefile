@@ -5,12 +5,12 @@ INSTALLED := .venv/.installed
 # Spark prefers JAVA_HOME to PATH, so both must name the Java that was checked.
 WITH_JAVA := JAVA_HOME="$$(infra/ensure-java.sh .venv/jvm)" && export JAVA_HOME PATH="$$JAVA_HOME/bin:$$PATH" &&
 
-.PHONY: test test-cluster demo bench lint chromium s3
+.PHONY: test test-cluster demo bench lint chromium s3 deploy-tools
 
 test: $(INSTALLED) chromium s3
 	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile
 
-test-cluster: $(INSTALLED) s3
+test-cluster: $(INSTALLED) s3 deploy-tools
 	$(WITH_JAVA) $(BIN)/pytest tests/cluster
 
 demo: $(INSTALLED)
@@ -40,6 +40,9 @@ $(BIN)/pip:
 
 s3: | $(BIN)/pip
 	infra/ensure-s3.sh .venv/s3
+
+deploy-tools: $(INSTALLED)
+	infra/ensure-deploy.sh
 
 # Never fails: only the browser tests need it.
 chromium:
