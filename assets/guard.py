@@ -14,7 +14,7 @@ from pipelines.config.values import spell_duration
 from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.format import require_known_format
 from pipelines.notifying.outbox import announce_failure
-from pipelines.work import Work
+from pipelines.work import Work, state_folder
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def guarded(context: dg.AssetExecutionContext, work: Work, step: str) -> Iterato
     timer.daemon = True
     timer.start()
     try:
-        with storage.explained(work.config.lake):
+        with storage.explained(work.config.lake, state_folder(work.config)):
             require_known_format(work.config.lake)
             yield
     except NotYetError:

@@ -7,17 +7,19 @@ import yaml
 from dagster import DagsterInstance
 from filelock import FileLock
 
+from pipelines import storage
 from pipelines.config.schema import Config
 from pipelines.errors import ConfigError
+from pipelines.lake.format import require_known_format
 from pipelines.work import state_folder
 
 
 def open_instance(config: Config) -> DagsterInstance:
     home = state_folder(config)
+    require_known_format(config.lake)
     try:
-        home.mkdir(parents=True, exist_ok=True)
         # Two first runs would otherwise both create Dagster's databases.
-        with FileLock(home / "locks" / "instance"):
+        with storage.explained(home), FileLock(home / "locks" / "instance"):
             _add_missing_sections(home / "dagster.yaml", files("assets").joinpath("dagster.yaml").read_text())
             return DagsterInstance.from_config(str(home))
     except OSError as error:

@@ -11,10 +11,11 @@ from assets.definitions import build_definitions
 from assets.history import look_after_runs
 from assets.instance import open_instance
 from assets.steps import ASSET_NAMES, STEPS
+from pipelines import storage
 from pipelines.errors import ConfigError, nearest
 from pipelines.text import printable
 from pipelines.training.retraining import retraining_due
-from pipelines.work import Work
+from pipelines.work import Work, state_folder
 
 _LOGGING: dict[str, object] = {"loggers": {"terminal": {}}}
 
@@ -33,21 +34,22 @@ def bring_up_to_date(
     names = [name for step in STEPS[: last_step + 1] for name in step.assets]
     keys = [dg.AssetKey([work.name, name]) for name in names]
 
-    with open_instance(work.config) as instance:
+    places = work.config.lake, str(state_folder(work.config))
+    with storage.explained(*places), open_instance(work.config) as instance:
         look_after_runs(instance, work.config, work.log)
         print(f"{work.name}: reading files", file=sys.stderr)
         tags = {**job.run_tags, **day_tags(work, first, last)}
         result = job.execute_in_process(_LOGGING, instance, asset_selection=keys, tags=tags, raise_on_error=False)
-        status = _exit_status(result)
+        status = _exit_status(result, places)
         if result.success and not through and (due := retraining_due(work)):
             print(printable(f"{work.name}: retraining, because {due.reason}"), file=sys.stderr)
             retrain = definitions.resolve_job_def(f"{work.name}_retrain")
             result = retrain.execute_in_process(_LOGGING, instance, tags=retrain.run_tags, raise_on_error=False)
-            status = max(status, _exit_status(result))
+            status = max(status, _exit_status(result, places))
         return status
 
 
-def _exit_status(result: dg.ExecuteInProcessResult) -> int:
+def _exit_status(result: dg.ExecuteInProcessResult, places: tuple[str, ...]) -> int:
     status = int(
         not result.success
         or any(check.severity.value == "ERROR" and not check.passed for check in result.get_asset_check_evaluations())
@@ -59,8 +61,10 @@ def _exit_status(result: dg.ExecuteInProcessResult) -> int:
             status = max(status, int(str(failure.user_failure_data.metadata["exit_status"].value)))
         else:
             cause = failure.error.cause or failure.error if failure.error else None
-            message = (
-                f"{event.step_key} failed: {cause.message.strip() if cause else 'no cause was given'}\n"
+            said = cause.message.strip() if cause else "no cause was given"
+            # Dagster's own storage can fail within a step, and outside its guard.
+            message = storage.explanation(said, *places) or (
+                f"{event.step_key} failed: {said}\n"
                 f"Nothing stored is lost. The details are in `kpiwatch ui`, under run {result.run_id[:8]}."
             )
         print(*map(printable, message.splitlines()), sep="\n", file=sys.stderr)

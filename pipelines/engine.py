@@ -55,7 +55,7 @@ def run_tasks(tasks: Sequence[Callable[[], Result]], master: str, scratch: Path,
     rows = session.createDataFrame(packed).mapInArrow(run, "id long, result binary").collect()
     results = [pickle.loads(row.result) for row in sorted(rows, key=lambda row: row.id)]
     for result in results:
-        if isinstance(result, KpiwatchError):
+        if isinstance(result, KpiwatchError | OSError):
             raise result
     return results
 

@@ -61,7 +61,7 @@ def run_partition(
         for row in batch.to_pylist():
             try:
                 result = pickle.loads(row["task"])()
-            except KpiwatchError as error:
+            except (KpiwatchError, OSError) as error:
                 # A fault that the user can mend comes back as a value: Spark would bury it in a Java trace.
                 result = error
             yield pa.record_batch({"id": [row["id"]], "result": [pickle.dumps(result)]})

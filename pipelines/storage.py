@@ -2,8 +2,9 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,13 +12,19 @@ from pyarrow import fs
 
 from pipelines.errors import KpiwatchError
 
-_DENIED = re.compile("ACCESS_DENIED|ACCESS_KEY|SIGNATURE|status 40[13]")
+# Arrow, delta-rs, SQLite and Spark each wrap a failure in types of their own, so it is known by its words.
+_OF_S3 = re.compile("AWS Error|Generic S3 error")
+_DENIED = re.compile("ACCESS_DENIED|ACCESS_KEY|SIGNATURE|status 40[13]|40[13] (Unauthorized|Forbidden)")
+_SILENT = re.compile("NETWORK_CONNECTION|HTTP error")
+_FULL = re.compile("No space left|disk is full|quota exceeded")
+# SQLite and the JVM fail on a full disk without saying so, and free a little as they give up.
+_LEAST_FREE_BYTES = 2**20
 # By endpoint and bucket. Failures are not kept, so a long-lived process recovers with the server.
 _reached: set[tuple[str | None, str]] = set()
 
 
 class StorageError(KpiwatchError):
-    """S3 is out of reach. No file is at fault, so none is refused for it."""
+    """A disk is full, or S3 is out of reach. No file is at fault, so none is refused for it."""
 
 
 def is_remote(uri: str) -> bool:
@@ -57,21 +64,45 @@ def _has_bucket(system: fs.FileSystem, bucket: str, path: str) -> bool:
 
 
 @contextmanager
-def explained(uri: str) -> Iterator[None]:
-    """Gives a failure of S3 a cause and a mend. A missing object stays a FileNotFoundError, as on disk."""
+def explained(*places: str | Path) -> Iterator[None]:
+    """Gives a full disk, or a failure of S3, a cause and a mend. A missing object stays a FileNotFoundError."""
     try:
         yield
-    except OSError as error:
-        if not is_remote(uri) or isinstance(error, FileNotFoundError):
-            raise
-        cause = _without_login(" ".join(str(error).split()))
+    except (KpiwatchError, FileNotFoundError):
+        raise
+    except Exception as error:
+        if message := explanation(str(error), *places):
+            raise StorageError(message) from None
+        raise
+
+
+def explanation(failure: str, *places: str | Path) -> str | None:
+    """None if storage is not at fault. `places` are the folders and URIs that were in use."""
+    cause = _without_login(" ".join(re.sub(r"\x1b\[\d+m", "", failure).split()))
+    folders = [Path(place) for place in places if not is_remote(str(place))]
+    if _OF_S3.search(cause):
         if _DENIED.search(cause):
             problem = "denied access. Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy"
-        elif "NETWORK_CONNECTION" in cause:
-            problem = f"does not answer ({cause.rpartition('operation: ')[2]}). Check it and AWS_ENDPOINT_URL"
+        elif _SILENT.search(cause):
+            problem = f"does not answer ({re.split('operation: |↳ | - ', cause)[-1]}). Check it and AWS_ENDPOINT_URL"
         else:
             problem = f"failed ({cause}). Check the path, AWS_REGION and AWS_ENDPOINT_URL"
-        raise StorageError(f"{uri}: {_server()} {problem}, then run again.") from None
+        uri = next((place for place in places if is_remote(str(place))), "Reading exports")
+        return f"{uri}: {_server()} {problem}, then run again."
+    full = next(filter(_is_full, folders), None)
+    if full or (folders and _FULL.search(cause)):
+        disk = "its disk" if full else "its disk, in its quota, or for temporary files"
+        return f"{full or folders[0]}: No space left on {disk}. What was committed is kept. Make room, then run again."
+    return None
+
+
+def _is_full(path: Path) -> bool:
+    for place in (path, *path.parents):
+        with suppress(OSError):
+            usage = shutil.disk_usage(place)
+            # Some network file systems report no size at all.
+            return usage.free < _LEAST_FREE_BYTES <= usage.total
+    return False
 
 
 def _server() -> str:
@@ -92,12 +123,13 @@ def read_bytes(uri: str) -> bytes:
 def write_bytes(uri: str, content: bytes | memoryview) -> None:
     """Returns once the content would outlive a power cut, since a commit may point to it next."""
     system, path = resolve(uri)
-    if is_remote(uri):
-        with explained(uri), system.open_output_stream(path, compression=None) as stream:
-            stream.write(content)
-        return
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with Path(path).open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    with explained(uri):
+        if is_remote(uri):
+            with system.open_output_stream(path, compression=None) as stream:
+                stream.write(content)
+            return
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with Path(path).open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())

@@ -42,39 +42,44 @@ def closed_port():
         yield held.getsockname()[1]
 
 
-@contextmanager
-def serve(folder):
-    """Yields the endpoint, once the server stores objects."""
-    identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
-    with ExitStack() as stack:
-        ports = {name: stack.enter_context(closed_port()) for name in _PORTS}
-    settings = ports | {
-        "dir": folder,
-        "ip": "127.0.0.1",
-        "ip.bind": "127.0.0.1",
-        "master.telemetry": "false",
-        "master.volumeSizeLimitMB": 64,
-        # Each bucket takes volumes of its own.
-        "volume.max": 1000,
-        "volume.minFreeSpace": "100MiB",
-        "s3.config": "s3.json",
-        "s3.port.iceberg": 0,
-        "filer.localSocket": "filer.sock",
-        "s3.localSocket": "s3.sock",
-    }
-    command = [WEED, "server", "-s3", *(f"-{name}={value}" for name, value in settings.items())]
-    log = folder / "weed.log"
-    with log.open("wb") as output, subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as server:
-        try:
-            endpoint, deadline = f"http://127.0.0.1:{ports['s3.port']}", time.monotonic() + 90
-            while not _stores(endpoint):
-                assert server.poll() is None, log.read_text()[-2000:]
-                assert time.monotonic() < deadline, log.read_text()[-2000:]
-                time.sleep(0.2)
-            yield endpoint
-        finally:
-            server.kill()
+class Server:
+    """Started again after a stop, it has the same address and objects."""
+
+    def __init__(self, folder):
+        identity = {"name": "test", "credentials": [{"accessKey": KEY, "secretKey": SECRET}], "actions": ["Admin"]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        with ExitStack() as stack:
+            self.ports = {name: stack.enter_context(closed_port()) for name in _PORTS}
+        self.folder, self.endpoint = folder, f"http://127.0.0.1:{self.ports['s3.port']}"
+
+    def start(self):
+        """Returns once the server stores objects."""
+        settings = self.ports | {
+            "dir": self.folder,
+            "ip": "127.0.0.1",
+            "ip.bind": "127.0.0.1",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 64,
+            # Each bucket takes volumes of its own.
+            "volume.max": 1000,
+            "volume.minFreeSpace": "100MiB",
+            "s3.config": "s3.json",
+            "s3.port.iceberg": 0,
+            "filer.localSocket": "filer.sock",
+            "s3.localSocket": "s3.sock",
+        }
+        command = [WEED, "server", "-s3", *(f"-{name}={value}" for name, value in settings.items())]
+        log, deadline = self.folder / "weed.log", time.monotonic() + 90
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
+        while not _stores(self.endpoint):
+            assert self.process.poll() is None, log.read_text()[-2000:]
+            assert time.monotonic() < deadline, log.read_text()[-2000:]
+            time.sleep(0.2)
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
 
 
 def _stores(endpoint):
@@ -93,8 +98,8 @@ def _new_bucket(endpoint):
     return bucket
 
 
-@pytest.fixture(scope="module")
-def s3_endpoint(tmp_path_factory):
+@contextmanager
+def serve(folder):
     """Points this process and its children at the server, and away from any real account."""
     if not WEED:
         pytest.skip("the S3 server seaweedfs is not in .venv/s3 or on PATH; `make s3` installs it with micromamba")
@@ -113,9 +118,19 @@ def s3_endpoint(tmp_path_factory):
             "NO_PROXY": "127.0.0.1",
         }.items():
             patch.setenv(name, value)
-        with serve(tmp_path_factory.mktemp("s3")) as endpoint:
-            patch.setenv("AWS_ENDPOINT_URL", endpoint)
-            yield endpoint
+        server = Server(folder)
+        patch.setenv("AWS_ENDPOINT_URL", server.endpoint)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="module")
+def s3_endpoint(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("s3")) as server:
+        yield server.endpoint
 
 
 @pytest.fixture

@@ -1,9 +1,6 @@
 """The five promises, on real Delta tables and real Spark."""
 
 import shutil
-import signal
-import subprocess
-import sys
 import tracemalloc
 from dataclasses import replace
 
@@ -16,7 +13,6 @@ from ml.grid import DAY_S
 from ml.model import Model
 from pipelines import work as work_module
 from pipelines.days import to_date
-from pipelines.lake.delta import Table
 from pipelines.simulated import counter_rows, write_exports
 from tests.support import DAYS, UNSEEN, Folder, assert_same_results, at, healthy, hours
 
@@ -159,46 +155,14 @@ class TestMissingIsNotZero:
 
 
 class TestNothingIsLost:
+    """Killed runs are in `test_faults.py`."""
+
     def test_readings_outlive_their_files(self, finished, tmp_path):
         folder = finished.copy(tmp_path / "copy")
         shutil.rmtree(folder.path / "exports")
         for name in ("counters", "features", "scores", "alarms", "incidents", "elements", "feed"):
             shutil.rmtree(folder.path / "lake/main" / name)
         folder.run()
-        assert_same_results(folder, finished)
-
-    def test_a_run_that_dies_after_any_commit_is_mended(self, finished, faulty, tmp_path, monkeypatch):
-        commit, deaths = Table.commit, []
-
-        def commit_then_die(table, *arguments, **options):
-            # The ledger counts only with the readings that follow it, so dying there always would never end.
-            repeated = table.spec.name in deaths and table.spec.name in ("files", "elements", "checks", "incidents")
-            commit(table, *arguments, **options)
-            if not repeated:
-                deaths.append(table.spec.name)
-                raise KeyboardInterrupt
-
-        monkeypatch.setattr(Table, "commit", commit_then_die)
-        folder = finished.lend_model(Folder.of_network(tmp_path, faulty))
-        for _ in range(60):
-            try:
-                folder.run()
-                break
-            except KeyboardInterrupt:
-                pass
-        assert {"files", *TABLES} <= set(deaths)
-        assert len(folder.table("files")) == len(DAYS)
-        assert len(folder.table("readings")) == len(finished.table("readings"))
-        assert_same_results(folder, finished)
-
-    def test_a_killed_process_is_mended(self, finished, faulty, tmp_path):
-        folder = Folder.of_network(tmp_path, faulty)
-        command = [sys.executable, "-c", "from kpiwatch.cli import main; main()", "run"]
-        with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-            next(line for line in process.stderr if "step" in line)
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-        assert folder.cli("run") == 0
         assert_same_results(folder, finished)
 
 

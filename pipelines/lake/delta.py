@@ -22,6 +22,8 @@ from pipelines.lake.tables import TableSpec
 # A live feed commits every minute, and each reader lists the log.
 _PROPERTIES = {"delta.logRetentionDuration": "interval 2 days"}
 _MOST_SMALL_FILES, _SMALL_BYTES = 32, 2**20
+# By default, each request to a server that hangs is tried for three minutes.
+_S3_OPTIONS = {"retry_timeout": "20s"}
 
 
 class ConflictError(KpiwatchError):
@@ -45,6 +47,8 @@ class Table:
     def __init__(self, spec: TableSpec, uri: str) -> None:
         self.spec = spec
         self.uri = uri
+        self._partition_by = ["day"] if spec.by_day else None
+        self._options = _S3_OPTIONS if storage.is_remote(uri) else None
         self._open()
 
     def _open(self) -> None:
@@ -56,8 +60,8 @@ class Table:
             if not listing or listing.log != _log_state(self.uri, listing.version):
                 listing = None
                 with suppress(TableNotFoundError):
-                    if DeltaTable.is_deltatable(self.uri):
-                        self._handle = DeltaTable(self.uri)
+                    if DeltaTable.is_deltatable(self.uri, self._options):
+                        self._handle = DeltaTable(self.uri, storage_options=self._options)
                         listing = _listings[self.uri] = self._list(self._handle)
         self._listing = listing
         self.snapshot = listing.snapshot if listing else Snapshot(self.uri, self.spec.schema, ())
@@ -65,7 +69,7 @@ class Table:
     @property
     def _delta(self) -> DeltaTable:
         assert self._listing, "widen() creates the table"
-        self._handle = self._handle or DeltaTable(self.uri, version=self._listing.version)
+        self._handle = self._handle or DeltaTable(self.uri, self._listing.version, self._options)
         return self._handle
 
     @property
@@ -101,15 +105,17 @@ class Table:
         wanted = {field.name: field for field in (*self.spec.schema, *fields)}
         for attempts_left in reversed(range(5)):
             try:
-                if self._listing is None:
-                    partition_by = ["day"] if self.spec.by_day else None
-                    schema = pa.schema(wanted.values())
-                    about: dict[str, Any] = {"description": self.spec.row, "configuration": _PROPERTIES}
-                    DeltaTable.create(self.uri, schema, "ignore", partition_by, **about)
-                elif missing := [field for name, field in wanted.items() if name not in self._listing.columns]:
-                    self._delta.alter.add_columns([Field.from_arrow(field) for field in missing])
-                else:
-                    return
+                with storage.explained(self.uri):
+                    if self._listing is None:
+                        schema = pa.schema(wanted.values())
+                        about: dict[str, Any] = {"description": self.spec.row, "configuration": _PROPERTIES}
+                        DeltaTable.create(
+                            self.uri, schema, "ignore", self._partition_by, storage_options=self._options, **about
+                        )
+                    elif missing := [field for name, field in wanted.items() if name not in self._listing.columns]:
+                        self._delta.alter.add_columns([Field.from_arrow(field) for field in missing])
+                    else:
+                        return
             except CommitFailedError:
                 if not attempts_left:
                     raise
@@ -136,8 +142,11 @@ class Table:
         properties = CommitProperties(app_transactions=[Transaction(name, number) for name, number in marks])
         schema: Schema = self._delta.schema()
         try:
-            partition_by = ["day"] if self.spec.by_day else None
-            self._delta.create_write_transaction(actions, "append", schema, partition_by, commit_properties=properties)
+            # Inside the `try`: a failure of storage must not pass for a conflict, which is tried again.
+            with storage.explained(self.uri):
+                self._delta.create_write_transaction(
+                    actions, "append", schema, self._partition_by, commit_properties=properties
+                )
         except CommitFailedError as error:
             raise ConflictError(f"{self.uri}: another run wrote here at the same time ({error}). Run again.") from None
         self._open()
