@@ -1,5 +1,6 @@
 """Makes a domain's assets from its steps."""
 
+import base64
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -27,10 +28,10 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
         dg.AssetSpec(
             [name, asset],
             deps=[dg.AssetKey([name, other]) for other in step.after],
-            description=table.row,
+            description=f"A row: {table.row} {table.more_columns}".strip() if table.columns else table.row,
             group_name=name,
-            metadata={"dagster/column_schema": _columns(table)},
-            kinds={"deltalake", "spark"} if step.on_spark else {"deltalake"},
+            metadata={"dagster/column_schema": _columns(table)} if table.columns else {},
+            kinds={"deltalake", "spark"} if step.on_spark else {"deltalake" if table.columns else "html"},
             partitions_def=day_partitions(domain) if step.by_day else None,
             skippable=True,
         )
@@ -55,6 +56,8 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
                 result = step.call(work, *([days] if step.by_day else asked_again))
         except NotYetError as reason:
             context.log.warning(str(reason))
+            # Dagster wants each check's result, also where there was nothing to check.
+            yield from _check_results({check: [] for check in step.checks})
             return
         except KpiwatchError as error:
             if isinstance(error, BlockedError):
@@ -63,13 +66,14 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
         outcomes = result if isinstance(result, tuple) else (result,)
         for spec, outcome in zip(specs, outcomes, strict=True):
             metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
+            metadata |= {fact: _shown(value) for fact, value in outcome.facts.items()}
             _record_days(context, spec.key, days, outcome)
             results = _check_results({check: outcome.checks.get(check, []) for check in step.checks})
             for check, found in outcome.checks.items():
                 if found and check not in _ERRORS:
                     more = f" (and {len(found) - 1} more in the table `checks`)" * (len(found) > 1)
                     context.log.warning(f"Flagged by the check {check}: {found[0]}{more}.")
-            yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata | outcome.facts, check_results=results)
+            yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata, check_results=results)
 
     return run_step
 
@@ -85,6 +89,15 @@ def _record_days(context: dg.AssetExecutionContext, asset: dg.AssetKey, days: ra
         # An event for each day of a year would cost more than the night's work.
         elif day in outcome.computed or partition not in known:
             context.log_event(dg.AssetMaterialization(asset, metadata=count, partition=partition))
+
+
+def _shown(fact: Any) -> Any:
+    """Bytes are a PNG, and a list is a table, in which users' text stays text."""
+    if isinstance(fact, bytes):
+        return dg.MetadataValue.md(f"![](data:image/png;base64,{base64.b64encode(fact).decode()})")
+    if isinstance(fact, list):
+        return dg.MetadataValue.table([dg.TableRecord(row) for row in fact]) if fact else "none"
+    return fact
 
 
 def _columns(table: TableSpec) -> dg.TableSchema:

@@ -21,6 +21,7 @@ from pipelines.lake.tables import TableSpec
 from pipelines.normals import build_normals
 from pipelines.notes import update_notes
 from pipelines.notifying.outbox import notify
+from pipelines.report.nightly import write_report
 from pipelines.scores import build_scores
 from pipelines.training.outage_kinds import list_outage_kinds
 from pipelines.training.thresholds import set_thresholds
@@ -85,6 +86,7 @@ STEPS = (
     Step({"notes": tables.NOTES}, update_notes, ("scores", "normals", "context")),
     Step({"forecasts": tables.FORECASTS}, build_forecasts, ("normals", "context"), by_day=True, on_spark=True),
     Step({"warnings": tables.WARNINGS}, build_warnings, ("forecasts", "scores", "thresholds"), by_day=True),
+    Step({"report": tables.REPORTS}, write_report, ("incidents", "notes", "warnings"), live=False),
     Step({"housekeeping": tables.HOUSEKEEPING}, tidy, ("notifications", "notes", "warnings"), live=False),
 )
 ASSET_NAMES = tuple(name for step in STEPS for name in step.assets)

@@ -137,7 +137,7 @@ def paper_column(result):
     alarms = [Label(a["ne"], a["started_at"], a["last_abnormal_at"], a["kpis"]) for a in result.alarms]
     events = _within(result.work, judged, result.data.kpi_events)
     # Not only the KPIs that alarms name, or the random row would change with them.
-    kpis = sorted({*CounterNames.load(result.work).originals(), *(kpi for s in alarms + events for kpi in s.kpis)})
+    kpis = sorted({*CounterNames.load(result.work).originals, *(kpi for s in alarms + events for kpi in s.kpis)})
     nes = list(Census.load(result.work).first_bin)
     ours, truth = (to_mask(spells, nes, kpis, grid, bins) for spells in (alarms, events))
     random = np.random.default_rng(0).random(truth.shape, np.float32) < _RANDOM_SHARE

@@ -16,8 +16,11 @@ def in_new_process(job, *arguments):
 
 
 def _with_peak(job, arguments):
-    result = job(*arguments)
-    return result, int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
+    return job(*arguments), peak_mb()
+
+
+def peak_mb():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
 
 
 def rate(work, count):

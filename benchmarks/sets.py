@@ -38,7 +38,7 @@ def run_domain(folder, domain):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "kpiwatch.yaml").write_text(yaml.safe_dump({"spark": "none", "domains": {"main": domain}}))
     work = Work(load_config(folder / "kpiwatch.yaml"), "main")
-    for step in STEPS:
+    for step in (step for step in STEPS if step.live):
         step.call(work, *[Census.load(work).days] * step.by_day)
     return work
 

@@ -2,12 +2,13 @@
 
 import argparse
 import logging
+import multiprocessing
 import os
-import re
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -16,6 +17,7 @@ from unittest import mock
 import numpy as np
 import pyarrow.csv
 
+from benchmarks.measure import peak_mb
 from ml.grid import DAY_S, Grid
 from ml.metrics import Alarmed, Event, judge_alarms
 from ml.simulation import simulate
@@ -75,30 +77,39 @@ def operate(folder, network, day, now_s):
         folder.configure(source=folder.domain["source"] | {"changes": [change]})
 
 
+def night(folder, now_s):
+    """Its CPU-seconds and peak memory in MB, and why it retrained afterwards."""
+    logging.disable(logging.WARNING)
+    started = time.process_time()
+    # Vacuum reads the real clock, by which no night here is a day after the last.
+    with mock.patch.object(tidy, "grace_hours", return_value=0):
+        folder.run(now_s=now_s)
+    cost, work = (time.process_time() - started, peak_mb()), folder.work(now_s)
+    if due := retraining_due(work):
+        build_windows(work, retrain=True), train_model(work, retrain=True), set_thresholds(work)
+    return cost, f"; retraining, because {due.reason}" if due else ""
+
+
 def play(folder, network, hook):
     """By day, what its night cost; and every alarm id that stood on some morning."""
-    costs, seen = {}, set()
+    costs, seen, processes = {}, set(), multiprocessing.get_context("forkserver")
+    # Each night is a new process, as under Dagster, but without the seconds that its imports would take.
+    processes.set_forkserver_preload(["benchmarks.soak", "ml.model", "ml.features.compute", "great_expectations"])
     for day in range(HISTORY + NIGHTS):
         now_s = (FIRST + day + 1) * DAY_S + 1800
         deliver_files(folder, network, day, now_s)
         if day < HISTORY - 1 or day in MISSED_NIGHTS:
             continue
         operate(folder, network, day, now_s)
-        hook.down, started = day in RECEIVER_DOWN, time.process_time()
-        folder.run(now_s=now_s)
-        seconds, work = time.process_time() - started, folder.work(now_s)
-        if due := retraining_due(work):
-            build_windows(work, retrain=True), train_model(work, retrain=True), set_thresholds(work)
+        hook.down = day in RECEIVER_DOWN
+        with ProcessPoolExecutor(1, processes) as process:
+            cost, retrained = process.submit(night, folder, now_s).result()
         for export in (folder.path / "exports").iterdir():
             export.unlink()
-        seen |= {alarm["alarm_id"] for alarm in read_standing(work.table(ALARMS))}
-        memory_mb = int(re.search(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-        disk_mb = sum(path.stat().st_size for path in (folder.path / "lake").rglob("*") if path.is_file()) / 2**20
-        costs[day] = seconds, memory_mb, disk_mb
-        retrained = f"  retraining: {due.reason}" if due else ""
+        seen |= {alarm["alarm_id"] for alarm in read_standing(folder.work().table(ALARMS))}
+        costs[day] = *cost, sum(path.stat().st_size for path in (folder.path / "lake").rglob("*.*")) / 2**20
         print(
-            f"day {day}: {seconds:4.1f} CPU-s, {memory_mb:4.0f} MB held, {disk_mb:4.0f} MB on disk{retrained}",
-            flush=True,
+            "day {}: {:.1f} CPU-s, {} MB of memory, {:.0f} MB on disk{}".format(day, *costs[day], retrained), flush=True
         )
     return costs, seen
 
@@ -141,9 +152,7 @@ def main(path):
     context = {"path": "cells.csv", "parents": ["site", "region"]}
     folder = Folder(path, period="15min", timezone=GRID.timezone, source=source, context=context)
     write_inventory(network, folder.path / "cells.csv")
-    logging.disable(logging.WARNING)
-    # Vacuum reads the real clock, by which no night here is a day after the last.
-    with webhook() as hook, mock.patch.object(tidy, "grace_hours", return_value=0):
+    with webhook() as hook:
         folder.configure({"notify": {"noc": {"url": hook.url, "severity": "warning"}}})
         costs, seen = play(folder, network, hook)
     findings = [*growth(costs), *reliability(folder, network, hook, seen)]

@@ -25,13 +25,7 @@ def tables_page() -> str:
         "# Tables",
         "",
         "Each is a Delta table at `<lake>/<domain>/<table>`. Times are UTC, and intervals are half-open.",
-        "Read them with any Delta reader, and leave the writing to kpiwatch.",
-        "",
-        "```python",
-        "from deltalake import DeltaTable",
-        "",
-        'alarms = DeltaTable("lake/main/alarms").to_pandas()',
-        "```",
+        "[Read them](report.md#the-tables) with any Delta reader, and leave the writing to kpiwatch.",
     ]
     for table in TABLES:
         about = f"{table.row} Key: `{', '.join(table.key)}`. {table.more_columns}".strip()

@@ -11,6 +11,7 @@ from pipelines.errors import KpiwatchError
 from pipelines.text import printable
 
 _TIME_HELP = "local time, such as '2026-09-01 02:00'"
+_SEVERITIES = ("critical", "major", "minor", "warning")
 _VERDICTS = {
     "confirm": ("ID", "these alarms, or incidents, were real faults"),
     "dismiss": ("ID", "they were false"),
@@ -94,6 +95,22 @@ def _parser() -> argparse.ArgumentParser:
     alarms = command("alarms", "list alarms: active first, then the most severe")
     alarms.add_argument("--domain", metavar="D", help="default: all")
     alarms.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
+    alarms.add_argument("--incidents", action="store_true", help="list incidents, those of the feed too")
+    alarms.add_argument("--from", dest="first", metavar="TIME", help=f"still going on then: a day, or {_TIME_HELP}")
+    alarms.add_argument("--to", dest="last", metavar="TIME", help="begun by then; a day counts whole")
+    alarms.add_argument("--ne", action="append", default=[], help="repeatable")
+    alarms.add_argument("--parent", action="append", default=[], help="the NEs under a site, say; repeatable")
+    alarms.add_argument("--severity", choices=_SEVERITIES, default="warning", help="this or worse")
+    alarms.add_argument(
+        "--state", choices=("active", "cleared", "withdrawn"), action="append", help="default: all but withdrawn"
+    )
+
+    report = command("report", "write one HTML page: what broke, where, and whether to believe it")
+    report.add_argument("--domain", metavar="D", help="default: all")
+    report.add_argument("--from", dest="first", metavar="DAY", type=_day, help="local; default: the last 24 hours")
+    report.add_argument("--to", dest="last", metavar="DAY", type=_day, help="the last local day; default: the newest")
+    report.add_argument("--ne", help="one element's history instead, of a week by default")
+    report.add_argument("--out", metavar="FILE", default="report.html", help="default: %(default)s")
 
     label = command("label", "give a verdict on an alarm or an NE; the next run applies it")
     verdicts = label.add_subparsers(dest="kind", required=True, metavar="VERDICT")
@@ -125,7 +142,7 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     evaluate = command("evaluate", "judge scores and alarms against labelled faults")
-    evaluate.add_argument("labels", metavar="LABELS", nargs="?", help="ne, start, end; default: the domain's `labels`")
+    evaluate.add_argument("labels", metavar="LABELS", nargs="?", help="ne, start, end; default: `labels`, and verdicts")
     evaluate.add_argument("--domain", metavar="D", help="needed if there are several")
     evaluate.add_argument("--format", choices=("table", "json"), default="table")
     return parser

@@ -1,6 +1,8 @@
-"""The domains that a command is about."""
+"""The domains and the times that a command is about."""
 
 from argparse import Namespace
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from pipelines.config.load import load_config
 from pipelines.errors import ConfigError, nearest, some
@@ -21,3 +23,12 @@ def one_domain(options: Namespace) -> Work:
     if len(works) > 1:
         raise ConfigError(f"There are several domains: {some(work.name for work in works)}. Name one with --domain.")
     return works[0]
+
+
+def local_instant(work: Work, flag: str, text: str, whole_day: bool = False) -> int:
+    """With `whole_day`, a date without a time means that day's end."""
+    try:
+        instant = datetime.fromisoformat(text) + timedelta(days=whole_day and len(text) <= len("2026-09-01"))
+    except (ValueError, OverflowError):
+        raise ConfigError(f"{flag}: {text!r} is not a time. Write it as '2026-09-01 02:00'.") from None
+    return int(instant.replace(tzinfo=instant.tzinfo or ZoneInfo(work.domain.timezone)).timestamp())

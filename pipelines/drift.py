@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ml.alarms.budget import Tally, level_for
+from ml.alarms.feedback import REMEMBERED_DAYS, judged_level
+from ml.grid import DAY_S
 from pipelines.days import to_date
 from pipelines.dense import within
 from pipelines.errors import NotYetError
@@ -16,6 +18,7 @@ from pipelines.lake.tables import DRIFT, NORMALS, SCORES
 from pipelines.series import unlisted
 from pipelines.training.thresholds import allowance, in_force, validation_tallies
 from pipelines.training.versions import ModelVersion, serving, usable_versions
+from pipelines.verdicts import judgements
 from pipelines.work import Outcome, Work
 
 Row = dict[str, Any]
@@ -47,6 +50,7 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
         known = {(row["day"], row["stamp"]): row for row in before}
         validated = cache(lambda version: validation_tallies(version)["score"])
         tallies: dict[int, Tally] = {}
+        judged = [row for row in judgements(work) if row["applies_from"]]
         for day in sorted(scores.by_day):
             version, bins = serving(versions, day), grid.bins(range(day, day + 1))
             own, whole = within(scores, grid, bins), bins.stop <= census.due.stop
@@ -60,6 +64,7 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
                 per_ne_day, least = allowance(work, len(census.nes_before(bins.start)))
                 adapted = level_for(recent, per_ne_day, max(least, _LEAST * raise_at)) if len(recent) > 2 else raise_at
                 raise_at = min(adapted, _MOST * raise_at)
+            raise_at = _judged(raise_at, judged, int(grid.start_s(bins.start)))
             if whole and day >= versions[0].serves_from:
                 tallies = {past: tally for past, tally in tallies.items() if past > day - _DAYS}
                 tallies[day] = Tally(row["nes"], np.array(row["marginal"]), row["median_peak"] or np.nan)
@@ -67,6 +72,13 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
         if changed := rows != before:
             table.replace(DRIFT.table(rows))
     return rows, changed
+
+
+def _judged(raise_at: float, judged: list[Row], start_s: int) -> float:
+    recent = [row for row in judged if 0 <= start_s - row["applies_from"] < REMEMBERED_DAYS * DAY_S]
+    return judged_level(
+        raise_at, *([r["peak_score"] for r in recent if r["kind"] == k] for k in ("dismiss", "confirm"))
+    )
 
 
 def _measure(scores: Snapshot, normals: Snapshot, version: ModelVersion, validated: list[Tally]) -> Row:

@@ -47,15 +47,22 @@ def evaluate(work: Work, labels: Sequence[Label]) -> Evaluation:
         raise KpiwatchError(f"The labels name {some(unknown, 3)}, but the NEs are {some(nes, 3)}. Spell them alike.")
     events = [label for label in labels if label.ne not in unknown and start_s < label.end_s and label.start_s < stop_s]
 
+    days = sum(span.stop_s - span.start_s for span in unseen or spans) / DAY_S
+    quality = judge_alarms_between(work, events, start_s, stop_s, days)
+    return Evaluation(start_s, stop_s, not unseen, *_auc_pr(rows, nes, columns, events, period_s), quality, unknown)
+
+
+def judge_alarms_between(
+    work: Work, labels: Sequence[Label], start_s: int, stop_s: int, days: float | None = None
+) -> AlarmQuality:
+    """`days` is how much of that time was watched, if not all."""
     alarms = [
         Alarmed(a["ne"], max(a["started_at"], start_s), a["raised_at"], a["last_abnormal_at"])
         for a in read_standing(work.table(ALARMS))
         if a["last_abnormal_at"] > start_s
     ]
-    quality = judge_alarms(
-        alarms, events, period_s, sum(span.stop_s - span.start_s for span in unseen or spans) / DAY_S
-    )
-    return Evaluation(start_s, stop_s, not unseen, *_auc_pr(rows, nes, columns, events, period_s), quality, unknown)
+    events = [label for label in labels if start_s < label.end_s and label.start_s < stop_s]
+    return judge_alarms(alarms, events, work.grid.period_s, days or (stop_s - start_s) / DAY_S)
 
 
 def _auc_pr(

@@ -84,10 +84,8 @@ def _chronic(
             spreads.append(np.nanmean(unlisted(batch["spread"], shape), axis=1))
     if not nes:
         return
-    parents = work.domain.context.parents if work.domain.context else ()
-    alike = [name for name in Vocabulary.fit(list(context.values())).categories if name not in parents]
+    alike = [name for name in Vocabulary.fit(list(context.values())).categories if name not in work.domain.parents]
     _, group = np.unique([repr([context.get(ne, {}).get(name) for name in alike]) for ne in nes], return_inverse=True)
-    level, display = np.concatenate(levels), CounterNames.load(work).originals()
+    level, display = np.concatenate(levels), CounterNames.load(work).display
     for row, kpi, usual in find_chronic(level, np.concatenate(spreads), bad, group):
-        name = " / ".join(display.get(part, part) for part in reading.kpis[kpi].split("/"))
-        yield nes[row], f"{name} is usually {level[row, kpi]:.4g}; on others like it, {usual:.4g}"
+        yield nes[row], f"{display(reading.kpis[kpi])} is usually {level[row, kpi]:.4g}; on others like it, {usual:.4g}"

@@ -19,7 +19,7 @@ from pipelines.ingest.census import Census
 from pipelines.ingest.counters import fresh_counters
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
-from pipelines.lake.tables import FEATURES
+from pipelines.lake.tables import COUNTERS, FEATURES
 from pipelines.quality import Quality
 from pipelines.training.reading import Reading
 from pipelines.work import Work
@@ -94,9 +94,14 @@ class Shelf:
         """A step looks beyond the days of its run, and those may be stale or not built yet."""
         if feature_days := overlap(feature_days, census.days):
             build_features(work, feature_days)
-        counters = fresh_counters(work, census, days)
-        features, excluded = work.table(FEATURES).snapshot, Exclusions.fresh(work, census)
-        return cls(work.grid, counters, features, excluded, Quality.declared(work), Holidays.of(work, census))
+        counters, excluded = fresh_counters(work, census, days), Exclusions.fresh(work, census)
+        return replace(cls.stored(work, census), counters=counters, excluded=excluded)
+
+    @classmethod
+    def stored(cls, work: Work, census: Census) -> "Shelf":
+        """As the lake holds it now, with nothing left out."""
+        tables = work.table(COUNTERS).snapshot, work.table(FEATURES).snapshot
+        return cls(work.grid, *tables, Exclusions(), Quality.declared(work), Holidays.of(work, census))
 
     def stamp(self, bins: range, feature_bins: range) -> int:
         tables = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)

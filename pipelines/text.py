@@ -1,4 +1,4 @@
-"""Keeps users' text as text in a terminal and in a spreadsheet."""
+"""Spells things for people, and keeps users' text as text in a terminal, a message and a spreadsheet."""
 
 import re
 from collections.abc import Sequence
@@ -24,3 +24,21 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 def local(epoch_s: int | None, timezone: str) -> str:
     return "" if epoch_s is None else f"{datetime.fromtimestamp(epoch_s, ZoneInfo(timezone)):%Y-%m-%d %H:%M %Z}"
+
+
+def lasting(duration_s: int) -> str:
+    """In its two largest units."""
+    minutes = max(duration_s, 0) // 60
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "min")][minutes < 1440 :][:2]
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 min"
+
+
+def apart(observed: float, expected: float) -> tuple[str, str]:
+    """With enough digits to differ: a success rate's fault is in its last ones."""
+    digits = next((n for n in range(4, 9) if f"{observed:.{n}g}" != f"{expected:.{n}g}"), 4)
+    return _spelled(observed, digits), _spelled(expected, digits)
+
+
+def _spelled(value: float, digits: int) -> str:
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}" if 10_000 <= abs(rounded) < 1e15 and rounded % 1 == 0 else f"{value:.{digits}g}"

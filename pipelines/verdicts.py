@@ -1,15 +1,18 @@
 """What people have said of alarms and NEs. It is kept apart from all that is recomputed."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ml.metrics import Event
 from pipelines.alarms.records import Record, read_records, to_table
 from pipelines.ingest.context import Context
-from pipelines.labels import read_labels
+from pipelines.labels import Label, read_labels
 from pipelines.lake.tables import VERDICTS
 from pipelines.work import Work
 
 FOREVER_S = 2**40
+PAST_TENSE = {"confirm": "confirmed", "dismiss": "dismissed", "acknowledge": "acknowledged", "accept": "accepted"}
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,61 @@ class Verdict(Event):
 
 def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     """Of those kinds, oldest first, with the configured maintenance windows. A parent stands for its NEs."""
-    rows = read_records(work.table(VERDICTS))
-    undone = {row["undoes"] for row in rows}
     verdicts = [
         Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
-        for row in sorted(rows, key=lambda row: row["verdict_id"])
-        if row["kind"] in kinds and row["verdict_id"] not in undone
+        for row in _standing(work)
+        if row["kind"] in kinds
     ]
     if "maintenance" in kinds and work.domain.maintenance:
         windows = read_labels(work.domain.maintenance, work.domain.timezone)
         verdicts += [Verdict(window.ne, window.start_s, window.end_s, "maintenance") for window in windows]
     under = nes_by_parent(work) if verdicts else {}
     return [replace(verdict, ne=ne) for verdict in verdicts for ne in under.get(verdict.ne, [verdict.ne])]
+
+
+def judgements(work: Work) -> list[Record]:
+    """The last `confirm` or `dismiss` of each alarm, oldest first."""
+    last = {row["alarm_id"]: row for row in _standing(work) if row["kind"] in ("confirm", "dismiss")}
+    return sorted(last.values(), key=lambda row: row["verdict_id"])
+
+
+def alarm_verdicts(work: Work) -> dict[str, str]:
+    """By alarm, the last thing said of it. Acknowledging does not take back a judgement."""
+    rows = sorted(_standing(work), key=lambda row: row["kind"] != "acknowledge")
+    return {row["alarm_id"]: row["kind"] for row in rows if row["alarm_id"]}
+
+
+def with_known_faults(work: Work, labels: Sequence[Label]) -> list[Label]:
+    """Adds the confirmed alarms and the missed outages that no label covers."""
+    confirmed = (row for row in judgements(work) if row["kind"] == "confirm")
+    said = [
+        *(Event(row["ne"], row["started_at"], row["ended_at"]) for row in confirmed),
+        *read_verdicts(work, "missed"),
+    ]
+    by_ne = defaultdict[str, list[Label]](list)
+    for label in labels:
+        by_ne[label.ne].append(label)
+    for fault in said:
+        if not any(known.start_s < fault.end_s and fault.start_s < known.end_s for known in by_ne[fault.ne]):
+            by_ne[fault.ne].append(Label(fault.ne, fault.start_s, fault.end_s))
+    return [label for own in by_ne.values() for label in own]
+
+
+def about_alarm(alarm: Record, applies_from_s: int) -> Record:
+    """A verdict keeps what it needs of its alarm, which may be recomputed or withdrawn."""
+    kept = {name: alarm[name] for name in ("ne", "alarm_id", "started_at", "peak_score")}
+    if alarm["specific_problem"].endswith(" stuck"):
+        what = {"kpis": alarm["kpis"], "sides": [0] * len(alarm["kpis"])}
+    else:
+        first = zip(alarm["observed"][:1], alarm["expected"], strict=False)
+        what = {"kpis": alarm["kpis"][:1], "sides": [1 if observed > expected else -1 for observed, expected in first]}
+    return kept | what | {"ended_at": alarm["last_abnormal_at"], "applies_from": applies_from_s}
+
+
+def _standing(work: Work) -> list[Record]:
+    rows = sorted(read_records(work.table(VERDICTS)), key=lambda row: row["verdict_id"])
+    undone = {row["undoes"] for row in rows}
+    return [row for row in rows if row["verdict_id"] not in undone and row["kind"] != "undo"]
 
 
 def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
@@ -47,7 +93,7 @@ def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
 def nes_by_parent(work: Work) -> dict[str, list[str]]:
     context, under = Context.load(work).on(FOREVER_S), dict[str, list[str]]()
     for ne, attributes in context.items():
-        for parent in {attributes.get(name) for name in (work.domain.context.parents if work.domain.context else ())}:
+        for parent in {attributes.get(name) for name in (work.domain.parents)}:
             if parent and parent not in context:
                 under.setdefault(parent, []).append(ne)
     return under

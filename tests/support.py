@@ -100,7 +100,8 @@ class Folder:
     def run(self, days=None, through=None, now_s=None):
         """The steps in Dagster's order, without its bookkeeping. Returns the outcomes by asset."""
         work, outcomes = self.work(now_s), {}
-        for step in STEPS:
+        # Drawing takes seconds, so only the tests that ask for the report get one.
+        for step in (step for step in STEPS if "report" not in step.assets or through == "report"):
             result = step.call(work, days or Census.load(work).days) if step.by_day else step.call(work)
             outcomes |= dict(zip(step.assets, result if isinstance(result, tuple) else [result], strict=True))
             if through in step.assets:

@@ -2,18 +2,17 @@ import shlex
 from argparse import Namespace
 from datetime import date
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from kpiwatch.launch import bring_up_to_date
 from ml.grid import Grid
 from ml.simulation import Network, simulate
 from pipelines.alarms.records import read_standing
 from pipelines.config.load import load_config
-from pipelines.days import day_number, to_date, to_datetime
+from pipelines.days import day_number, to_date
 from pipelines.errors import ConfigError
 from pipelines.lake.tables import ALARMS
 from pipelines.simulated import write_exports, write_inventory, write_labels
-from pipelines.text import aligned
+from pipelines.text import aligned, local
 from pipelines.work import Work
 
 _GRID = Grid(900, "Europe/Oslo")
@@ -40,7 +39,7 @@ _CONFIG = f"""{_MARK}domains:
 
 def main(options: Namespace) -> int:
     folder = Path(options.folder)
-    network = simulate(_GRID, _DAYS, _SITES, seed=1).with_some_faults(_UNSEEN, seed=1)
+    network = _network()
     _write(network, folder)
     print(
         f"Simulated {len(network.nes)} cells for {len(_DAYS)} days, with {len(network.faults)} faults in the last week."
@@ -51,9 +50,22 @@ def main(options: Namespace) -> int:
     print(f"\n{_findings(network, work)}\n")
     lake = f" --lake {shlex.quote(work.config.lake)}" if options.lake else ""
     print(f"Next, in {folder}:")
-    hints = {"alarms": "the ranked list", "evaluate faults.csv": "the figures", "ui": "assets, runs and backfills"}
+    hints = {
+        "report": "the morning's page",
+        "alarms": "the ranked list",
+        "evaluate faults.csv": "the figures",
+        "ui": "assets, runs and backfills",
+    }
     print(aligned([[f"  kpiwatch {command}{lake}", f"# {what}"] for command, what in hints.items()]))
     return 0
+
+
+def _network() -> Network:
+    """Two more faults strike on the last day, one of them to the end, so that the morning report has news."""
+    network = simulate(_GRID, _DAYS, _SITES, seed=1).with_some_faults(_UNSEEN, seed=1)
+    end = network.bins.stop
+    network = network.with_fault("setup_failures", network.nes[22:23], range(end - 34, end - 22), strength=0.4)
+    return network.with_fault("sleeping", network.nes[12:15], range(end - 14, end))
 
 
 def _write(network: Network, folder: Path) -> None:
@@ -83,8 +95,7 @@ def _findings(network: Network, work: Work) -> str:
         true_alarms |= {alarm["alarm_id"] for alarm in hits}
         first = min(hits, key=lambda alarm: alarm["raised_at"], default=None)
         found = [f"after {max(first['raised_at'] - start_s, 0) // 60} min", first["summary"]] if first else ["no", ""]
-        started = f"{to_datetime(start_s).astimezone(ZoneInfo(_GRID.timezone)):%a %d %b %H:%M}"
-        rows.append([fault.kind.replace("_", " "), " ".join(fault.nes), started, *found])
+        rows.append([fault.kind.replace("_", " "), " ".join(fault.nes), local(start_s, _GRID.timezone), *found])
     unseen_s = int(_GRID.start_s(_GRID.bins(_UNSEEN).start))
     false_alarms = sum(alarm["started_at"] >= unseen_s and alarm["alarm_id"] not in true_alarms for alarm in alarms)
     tally = f"{sum(row[3] != 'no' for row in rows[1:])} of {len(network.faults)}"

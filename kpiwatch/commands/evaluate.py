@@ -1,6 +1,7 @@
 import json
 import math
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from pipelines.errors import ConfigError, some
 from pipelines.evaluation import Evaluation, evaluate
 from pipelines.labels import read_labels
 from pipelines.text import aligned, printable
+from pipelines.verdicts import judgements, read_verdicts, with_known_faults
 
 
 def main(options: Namespace) -> int:
@@ -21,10 +23,23 @@ def main(options: Namespace) -> int:
         uri = locate(options.labels, Path.cwd()) if options.labels else work.domain.labels
     except ValueError as error:
         raise ConfigError(f"LABELS: {error}.") from None
-    if not uri:
-        raise ConfigError("Name a table of labels: kpiwatch evaluate outages.csv")
-    result = evaluate(work, read_labels(uri, work.domain.timezone))
-    print(json.dumps(_without_nan(figures(result)), indent=1) if options.format == "json" else _text(result))
+    labels = with_known_faults(work, read_labels(uri, work.domain.timezone) if uri else ())
+    said = Counter(row["kind"] for row in judgements(work))
+    verdicts = {
+        "confirmed": said["confirm"],
+        "dismissed": said["dismiss"],
+        "missed": len(read_verdicts(work, "missed")),
+    }
+    if not uri and not any(verdicts.values()):
+        raise ConfigError("Name a table of labels (kpiwatch evaluate outages.csv), or give verdicts: kpiwatch label.")
+    result = evaluate(work, labels)
+    if options.format == "json":
+        print(json.dumps(_without_nan(figures(result)) | {"verdicts": verdicts}, indent=1))
+    else:
+        print(_text(result))
+        if any(verdicts.values()):
+            counts = ", ".join(f"{count} {kind}" for kind, count in verdicts.items())
+            print(f"\nVerdicts: {counts}. Confirmed and missed are faults; any other unlabelled alarm is false.")
     return 0
 
 

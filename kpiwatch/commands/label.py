@@ -1,14 +1,12 @@
 from argparse import Namespace
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
-from kpiwatch.selection import chosen_domains, one_domain
+from kpiwatch.selection import chosen_domains, local_instant, one_domain
 from pipelines.alarms.records import Record, read_records, read_standing
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
-from pipelines.lake.tables import ALARMS, VERDICTS
+from pipelines.lake.tables import ALARMS, SCORES, VERDICTS
 from pipelines.text import aligned, local, printable
-from pipelines.verdicts import add_verdicts, nes_by_parent
+from pipelines.verdicts import about_alarm, add_verdicts, nes_by_parent
 from pipelines.work import Work
 
 
@@ -37,17 +35,17 @@ def main(options: Namespace) -> int:
 
 def _of_alarms(work: Work, options: Namespace) -> dict[str, list[Record]]:
     by_id: dict[str, list[Record]] = {}
+    scored_s = max((span.stop_s for span in work.table(SCORES).snapshot.spans), default=0)
     for alarm in read_standing(work.table(ALARMS)):
-        when = {"started_at": alarm["started_at"], "ended_at": alarm["last_abnormal_at"]}
         for name in (alarm["alarm_id"], alarm["incident_id"]):
-            by_id.setdefault(name, []).append({"ne": alarm["ne"], "alarm_id": alarm["alarm_id"]} | when)
+            by_id.setdefault(name, []).append(about_alarm(alarm, scored_s))
     return by_id
 
 
 def _of_nes(work: Work, options: Namespace) -> dict[str, list[Record]]:
     census = Census.load(work)
-    start_s = _instant(work, "--from", options.first) if options.first else int(work.grid.start_s(census.due.stop))
-    end_s = _instant(work, "--to", options.last) if "last" in options else None
+    start_s = local_instant(work, "--from", options.first) if options.first else int(work.grid.start_s(census.due.stop))
+    end_s = local_instant(work, "--to", options.last) if "last" in options else None
     if end_s is not None and end_s <= start_s:
         raise ConfigError(f"--to {options.last} is not after --from {options.first}. Give the end of the last bin.")
     return {
@@ -58,14 +56,6 @@ def _of_nes(work: Work, options: Namespace) -> dict[str, list[Record]]:
 def _undoing(work: Work, options: Namespace) -> dict[str, list[Record]]:
     rows = (row for row in read_records(work.table(VERDICTS)) if row["kind"] != "undo")
     return {str(row["verdict_id"]): [row | {"undoes": row["verdict_id"]}] for row in rows}
-
-
-def _instant(work: Work, flag: str, text: str) -> int:
-    try:
-        instant = datetime.fromisoformat(text)
-    except ValueError:
-        raise ConfigError(f"{flag}: {text!r} is not a time. Write it as '2026-09-01 02:00'.") from None
-    return int(instant.replace(tzinfo=instant.tzinfo or ZoneInfo(work.domain.timezone)).timestamp())
 
 
 def _listing(works: list[Work]) -> str:

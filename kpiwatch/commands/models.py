@@ -39,4 +39,5 @@ def _rows(work: Work) -> list[list[object]]:
 
 
 def _spell(first: int | None, stop: int | None) -> str:
-    return f"{to_date(first) if first else 'the start'} {f'to {to_date(stop - 1)}' if stop else 'on'}"
+    edges = [first and f"from {to_date(first)}", stop and f"to {to_date(stop - 1)}"]
+    return " ".join(edge for edge in edges if isinstance(edge, str)) or "all days"

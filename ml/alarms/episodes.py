@@ -54,6 +54,11 @@ def quiet_bins(grid: Grid) -> int:
     return max(2, 900 // grid.period_s)
 
 
+def held_after_bins(grid: Grid) -> int:
+    """Half a day: after that an episode may be one that only its KPI's recovery ends."""
+    return -(-grid.per_day // 2)
+
+
 def find_episodes(
     track: Track,
     grid: Grid,
@@ -79,7 +84,7 @@ def find_episodes(
             if last == before:
                 break
             last, settled = _end(bins, warm, last, quiet_bins(grid), per_day)
-        if faulty := 2 * (bins[last] + 1 - start) >= per_day and unrecovered(start):
+        if faulty := bins[last] + 1 - start >= held_after_bins(grid) and unrecovered(start):
             told = warm & (bins < start + ABSORBED_DAYS * per_day)
             stop, held_until = _end(bins, faulty[0] | told, first, quiet_bins(grid), None)
             if stop > last or bins[last] >= start + ABSORBED_DAYS * per_day:

@@ -45,7 +45,8 @@ class ConditionedConvolution(nn.Module):
             if context_width
             else None
         )
-        self.mix = nn.Sequential(nn.Conv1d(width * (2 if context_width else 1), width, 3), nn.ReLU())
+        # Stored models call its weights `mix.0`.
+        self.mix = nn.Sequential(nn.Conv1d(width * (2 if context_width else 1), width, 3))
         self.out = nn.Conv1d(width, kpis, 1)
 
     def forward(self, x: Tensor, beside: Tensor, context: Tensor | None) -> Tensor:

@@ -1,6 +1,6 @@
 """Says what an episode is: when, how bad, how sure, and which KPIs are to blame."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from ml.alarms.severity import LARGE, SEVERITIES, severity_by_bin
 from pipelines.alarms.records import Record
 from pipelines.days import seconds
 from pipelines.dense import positions
+from pipelines.text import apart
 
 # X.733's.
 _ALARM_TYPE = "qualityOfServiceAlarm"
@@ -22,7 +23,7 @@ _UNAVAILABLE, _DEGRADED, _CROSSED = "underlyingResourceUnavailable", "performanc
 @dataclass(frozen=True)
 class Describer:
     period_s: int
-    display: Mapping[str, str]
+    display: Callable[[str], str]
     """The operator's own names."""
     kinds: Mapping[tuple[int, int], str]
 
@@ -57,11 +58,9 @@ class Describer:
         if silent or not alarm["kpis"]:
             return _UNAVAILABLE, "stopped reporting", "stopped reporting"
         observed, expected = alarm["observed"][0], alarm["expected"][0]
-        name = self.display.get(alarm["kpis"][0], alarm["kpis"][0])
+        name = self.display(alarm["kpis"][0])
         if stuck:
             return _CROSSED, f"{name} stuck", f"{name} is stuck at {observed:.4g}"
-        # A success rate's fault is in its last digits.
-        digits = next((n for n in range(4, 9) if f"{observed:.{n}g}" != f"{expected:.{n}g}"), 4)
         cause = _CROSSED if observed > expected else _DEGRADED if any(alarm["observed"]) else _UNAVAILABLE
         problem = f"{name} {'high' if observed > expected else 'low'}"
-        return cause, problem, f"{name} is {observed:.{digits}g}, expected {expected:.{digits}g}"
+        return cause, problem, "{} is {}, expected {}".format(name, *apart(observed, expected))

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.alarms.episodes import ABSORBED_DAYS, Ongoing, Track, find_episodes
+from ml.alarms.episodes import ABSORBED_DAYS, Ongoing, Track, find_episodes, held_after_bins
+from ml.alarms.feedback import REMEMBERED_DAYS, repeat_level
 from ml.alarms.severity import LARGE
-from ml.grid import Grid
+from ml.grid import DAY_S, Grid, Ints
 from pipelines.alarms.describe import Describer
 from pipelines.alarms.holds import Holds
 from pipelines.alarms.records import Record
@@ -43,6 +45,8 @@ class Finder:
     multiple: float | None
     verdicts: Mapping[str, Sequence[Verdict]]
     """By NE: acceptances and retirements."""
+    judged: Mapping[str, Sequence[Record]]
+    """By NE: confirmations and dismissals, oldest first."""
     holds: Holds
     describer: Describer
 
@@ -84,6 +88,25 @@ class Finder:
         excess = np.where(score >= SILENT_SCORE, np.maximum(excess, LARGE), np.maximum(excess, 2 * stuck))
         return rows.append_column("threshold", pa.array(threshold)).append_column("excess", pa.array(excess))
 
+    def _dismissed(self, ne: str, rows: pa.Table, side: Ints) -> Mask:
+        """The bins that only repeat a dismissed alarm. A later confirmation of the same thing ends that."""
+        repeats = np.zeros(len(rows), dtype=bool)
+        if ne in self.judged:
+            time_s, score, side = seconds(rows["time"]), rows["score"].to_numpy(), side * ~rows["stuck"].to_numpy()
+            first_kpi = np.array([kpis[0] if kpis else "" for kpis in rows["kpis"].to_pylist()])
+            threshold = np.array(
+                [self.raise_at[day] for day in (self.grid.bin_at(time_s) // self.grid.per_day).tolist()]
+            )
+            for row in self.judged[ne]:
+                alike = ((first_kpi == kpi) & (side == way) for kpi, way in zip(row["kpis"], row["sides"], strict=True))
+                same = reduce(or_, alike, np.zeros_like(repeats)) & (time_s >= row["applies_from"])
+                if row["kind"] == "confirm":
+                    repeats &= ~same
+                else:
+                    remembered = time_s < row["applies_from"] + REMEMBERED_DAYS * DAY_S
+                    repeats |= same & remembered & (score < repeat_level(row["peak_score"], threshold))
+        return repeats
+
     def _of_ne(self, ne: str, rows: pa.Table, ongoing: Record | None) -> Iterator[Record]:
         grid, excess, verdicts = self.grid, rows["excess"].to_numpy(), self.verdicts.get(ne, ())
         bins = grid.bin_at(seconds(rows["time"]))
@@ -91,9 +114,8 @@ class Finder:
         side = np.zeros(len(rows), dtype=np.int64)
         miss = pc.list_flatten(observed).to_numpy() - pc.list_flatten(expected).to_numpy()
         side[pc.list_parent_indices(observed).to_numpy()] = np.where(miss > 0, 1, -1)
-        track = Track(
-            bins, excess >= 1, excess >= (1 if self.multiple else _HOLD_SHARE), rows["fading"].to_numpy(), side
-        )
+        hot = (excess >= 1) & ~self._dismissed(ne, rows, side)
+        track = Track(bins, hot, excess >= (1 if self.multiple else _HOLD_SHARE), rows["fading"].to_numpy(), side)
         accepted = grid.bin_at(np.array([v.end_s for v in verdicts if v.kind == "accept"]))
         begun = ongoing and Ongoing(int(grid.bin_at(ongoing["started_at"])), ongoing["side"])
 
@@ -117,7 +139,7 @@ class Finder:
             else:
                 # Its first days describe it, so that a long alarm need not be read again each night.
                 stop = min(last + 1, np.searchsorted(bins, bins[first] + ABSORBED_DAYS * grid.per_day))
-                start_s, held = int(grid.start_s(bins[first])), 2 * (bins[last] + 1 - bins[first]) >= grid.per_day
+                start_s, held = int(grid.start_s(bins[first])), bins[last] + 1 - bins[first] >= held_after_bins(grid)
                 alarm = self.describer.describe(rows.slice(first, stop - first))
                 alarm |= {
                     "ne": ne,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ml.alarms.episodes import held_after_bins
 from ml.alarms.lasting import Floats, Hold, find_hold, still_faulty
 from ml.grid import Ints
 from pipelines.dense import Mask
@@ -26,7 +27,7 @@ class Holds:
     def find(self, ne: str, first_bin: int) -> tuple[str, float] | None:
         """The KPI that holds the episode which began then, and the depth of its fault."""
         reading = self._reading(first_bin)
-        bins = range(first_bin, first_bin + -(-reading.grid.per_day // 2))
+        bins = range(first_bin, first_bin + held_after_bins(reading.grid))
         hold: Hold | None = find_hold(*self._read(ne, first_bin, bins), self.shelf.quality.sides(reading).astype(int))
         return hold and (reading.kpis[hold.kpi], hold.depth)
 

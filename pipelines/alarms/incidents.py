@@ -6,6 +6,7 @@ from functools import cache
 from ml.alarms.grouping import Lineage, Onset, group_alarms
 from ml.alarms.severity import SEVERITIES
 from ml.grid import DAY_S
+from pipelines.alarms.listing import importance, worst_first
 from pipelines.alarms.records import Record, new_id
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Attributes, Context
@@ -46,14 +47,8 @@ def make_incidents(
         if name not in incidents and withdrawn.issuperset(incident["alarm_ids"]):
             ended_at = incident["cleared_at"] or incident["raised_at"]
             incidents[name] = incident | {"state": "withdrawn", "cleared_at": ended_at}
-    ranked = sorted(incidents.items(), key=lambda item: (*_importance(item[1]), item[0]))
+    ranked = sorted(incidents.items(), key=lambda item: (*importance(item[1]), item[0]))
     return [incident | {"incident_id": name, "rank": rank} for rank, (name, incident) in enumerate(ranked, 1)]
-
-
-def _importance(incident: Record) -> tuple[int, ...]:
-    """Active first; then by severity, by size, and the newest."""
-    state = ("active", "cleared", "withdrawn").index(incident["state"])
-    return state, SEVERITIES.index(incident["severity"]), -incident["ne_count"], -incident["started_at"]
 
 
 def _same_fault(fault: Record, other: Record) -> bool:
@@ -63,7 +58,7 @@ def _same_fault(fault: Record, other: Record) -> bool:
 
 def _groups(work: Work, census: Census, alarms: list[Record]) -> list[tuple[list[Record], Lineage | None]]:
     context, grid = Context.load(work), work.grid
-    parents = work.domain.context.parents[::-1] if work.domain.context else ()
+    parents = work.domain.parents[::-1]
 
     def lineage(attributes: Attributes) -> Lineage:
         return tuple(attributes.get(parent, "") for parent in parents)
@@ -88,7 +83,7 @@ def _groups(work: Work, census: Census, alarms: list[Record]) -> list[tuple[list
 
 def _incident(alarms: list[Record], lineage: Lineage | None) -> Record:
     ne_count = len({alarm["ne"] for alarm in alarms})
-    worst = min(alarms, key=lambda alarm: (SEVERITIES.index(alarm["severity"]), -round(alarm["peak_score"], 2)))
+    worst = min(alarms, key=worst_first)
     active = any(alarm["state"] == "active" for alarm in alarms)
     kind = "ne" if lineage is None else "parent" if lineage else "fleet"
     scope = f"{ne_count} NEs under {lineage[-1]}" if lineage else f"{ne_count} NEs across the fleet"

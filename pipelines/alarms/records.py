@@ -26,8 +26,11 @@ def read_standing(table: Table) -> list[Record]:
 
 def to_table(spec: TableSpec, records: Iterable[Record]) -> pa.Table:
     in_seconds = pa.schema([f.with_type(pa.timestamp("s", "UTC")) if f.type == TIMESTAMP else f for f in spec.schema])
-    rows = pa.Table.from_pylist(list(records), in_seconds).cast(spec.schema)
-    return rows.sort_by([(name, "ascending") for name in ("started_at", spec.key[0]) if name in rows.column_names])
+    return pa.Table.from_pylist(list(records), in_seconds).cast(spec.schema)
+
+
+def by_start(spec: TableSpec, records: Iterable[Record]) -> pa.Table:
+    return to_table(spec, records).sort_by([("started_at", "ascending"), (spec.key[0], "ascending")])
 
 
 def new_id(prefix: str, start_s: int, subject: object, taken: Container[str]) -> str:

@@ -9,7 +9,8 @@ from pipelines.alarms.describe import Describer
 from pipelines.alarms.finding import Finder, Restart
 from pipelines.alarms.holds import Holds
 from pipelines.alarms.incidents import make_incidents
-from pipelines.alarms.records import Record, new_id, read_records, to_table
+from pipelines.alarms.listing import Wanted, listed_incidents
+from pipelines.alarms.records import Record, by_start, new_id, read_records
 from pipelines.days import day_number
 from pipelines.drift import fresh_drift
 from pipelines.engine import run_on_threads
@@ -20,12 +21,14 @@ from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest, first_change_s
 from pipelines.lake.tables import ALARMS, INCIDENTS, NORMALS, SCORES
 from pipelines.series import Shelf
+from pipelines.text import local
 from pipelines.training.outage_kinds import kind_descriptions
 from pipelines.training.versions import model_versions
-from pipelines.verdicts import Verdict, read_verdicts
+from pipelines.verdicts import Verdict, judgements, read_verdicts
 from pipelines.work import Outcome, Work
 
 _VALUES_PER_SCORE = 40
+_TOP = 10
 
 
 def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
@@ -40,34 +43,56 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         # Each says from when on it matters, as a span of scores does.
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
+        judged = [row for row in judgements(work) if row["applies_from"]]
+        rules += [[row["applies_from"], 0, digest(row["verdict_id"])] for row in judged]
         inputs: Record = {"spans": sorted([*map(list, scores.spans), *rules]), "others": digest(feed, parents)}
         before = alarm_table.snapshot.built_from() or {"spans": []}
         alarms, incidents = read_records(alarm_table), read_records(incident_table)
         if changed := before != inputs:
             if (changed_s := first_change_s(before["spans"], inputs["spans"])) is not None:
                 changed_s = max(changed_s, work.first_open_day * DAY_S)
-                alarms = _recompute(work, census, _finder(work, census, scores, raise_at, verdicts), alarms, changed_s)
+                alarms = _recompute(
+                    work, census, _finder(work, census, scores, raise_at, verdicts, judged), alarms, changed_s
+                )
             incidents = make_incidents(work, census, alarms, feed, incidents)
-            incident_table.replace(to_table(INCIDENTS, incidents))
+            incident_table.replace(by_start(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
-            alarm_table.replace(to_table(ALARMS, alarms), inputs)
-        return _outcome(alarms, changed), _outcome(incidents, changed)
+            alarm_table.replace(by_start(ALARMS, alarms), inputs)
+        return _outcome(alarms, changed), _outcome(incidents, changed, top=_top_incidents(work, census))
 
 
-def _outcome(records: list[Record], written: bool) -> Outcome:
+def _outcome(records: list[Record], written: bool, **facts: object) -> Outcome:
     states = [record["state"] for record in records]
-    return Outcome(len(records) * written, facts={state: states.count(state) for state in ("active", "cleared")})
+    return Outcome(
+        len(records) * written, facts={state: states.count(state) for state in ("active", "cleared")} | facts
+    )
+
+
+def _top_incidents(work: Work, census: Census) -> list[Record]:
+    """Of the newest 24 hours, for Dagster's UI."""
+    return [
+        {name: incident[name] for name in ("incident_id", "severity", "state", "ne_count", "summary")}
+        | {"started": local(incident["started_at"], work.domain.timezone)}
+        for incident in listed_incidents([Wanted(work, int(work.grid.start_s(census.due.stop)) - DAY_S)])[:_TOP]
+    ]
 
 
 def _finder(
-    work: Work, census: Census, scores: Snapshot, raise_at: dict[int, float], verdicts: list[Verdict]
+    work: Work,
+    census: Census,
+    scores: Snapshot,
+    raise_at: dict[int, float],
+    verdicts: list[Verdict],
+    judged: list[Record],
 ) -> Finder:
-    by_ne = defaultdict(list)
+    by_ne, judged_by_ne = defaultdict(list), defaultdict(list)
+    for row in judged:
+        judged_by_ne[row["ne"]].append(row)
     for verdict in verdicts:
         by_ne[verdict.ne].append(verdict)
     holds = Holds(Shelf.fresh(work, census, range(0), range(0)), work.table(NORMALS).snapshot, model_versions(work))
-    describer = Describer(work.grid.period_s, CounterNames.load(work).originals(), kind_descriptions(work))
-    return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, holds, describer)
+    describer = Describer(work.grid.period_s, CounterNames.load(work).display, kind_descriptions(work))
+    return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, judged_by_ne, holds, describer)
 
 
 def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:

@@ -135,6 +135,10 @@ class Domain(Settings):
         return day_number(min(self.start, midnight.astimezone(UTC).date()))
 
     @property
+    def parents(self) -> tuple[str, ...]:
+        return self.context.parents if self.context else ()
+
+    @property
     def grace_s(self) -> int:
         return max(source.grace_s for source in self.sources)
 

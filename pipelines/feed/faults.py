@@ -6,7 +6,7 @@ import numpy as np
 
 from ml.feed import Profile, has_values, level_steps, turned_null, unit_changes
 from ml.grid import DAY_S, Grid
-from pipelines.alarms.records import Record, read_records, to_table
+from pipelines.alarms.records import Record, by_start, read_records
 from pipelines.feed.profile import fresh_profile, read_profile
 from pipelines.feed.truncation import truncations
 from pipelines.ingest.census import Census
@@ -42,7 +42,7 @@ def update_feed_faults(work: Work) -> Outcome:
                 before = min(first - grid.per_day, int(delivered[max(int(np.searchsorted(delivered, first)) - 1, 0)]))
                 held = range(before, first + _DAYS_AT_ONCE * grid.per_day)
                 faults += _follow(*read_profile(profile, grid, source, held), grid, first, source, faults)
-        table.replace(to_table(FEED_FAULTS, faults), sorted(map(list, profile.spans)))
+        table.replace(by_start(FEED_FAULTS, faults), sorted(map(list, profile.spans)))
         return Outcome(len(faults))
 
 

@@ -1,6 +1,7 @@
 """Faults of the feed as incidents, without ids. Counters that break together are one incident."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from pipelines.alarms.records import Record, read_records
 from pipelines.errors import some
@@ -18,7 +19,7 @@ def feed_incidents(work: Work, census: Census) -> list[Record]:
         # The newest bin may only be waiting for its finer readings, or for another file.
         if start < work.settled_bin and (fault["kind"] != "feed_null" or start + 1 < census.due.stop):
             together[fault["kind"], fault["source"], fault["started_at"]].append(fault)
-    display = CounterNames.load(work).originals() if together else {}
+    display = CounterNames.load(work).display
     incidents = [_incident(faults, grid.period_s, display) for faults in together.values()]
 
     cut_until = {incident["cleared_at"]: incident for incident in incidents if incident["kind"] == "feed_truncated"}
@@ -31,9 +32,9 @@ def feed_incidents(work: Work, census: Census) -> list[Record]:
     return incidents
 
 
-def _incident(faults: list[Record], period_s: int, display: dict[str, str]) -> Record:
+def _incident(faults: list[Record], period_s: int, display: Callable[[str], str]) -> Record:
     first, ends = faults[0], [fault["cleared_at"] for fault in faults]
-    counters = some(sorted(display.get(fault["counter"], fault["counter"] or "") for fault in faults), most=3)
+    counters = some(sorted(display(fault["counter"] or "") for fault in faults), most=3)
     if first["kind"] == "feed_unit":
         summary = f"{counters} changed unit, by a factor of {first['factor']:g}; undo it with the source's `changes`"
     elif first["kind"] == "feed_null":

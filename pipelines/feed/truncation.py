@@ -75,7 +75,7 @@ def _truncation(work: Work, census: Census, ledger: Ledger, source: str, before:
 
 def _fill_few_parents(work: Work, lost: set[str], present: set[str], day: int) -> bool:
     context = Context.load(work).on(day)
-    for parent in work.domain.context.parents if work.domain.context else ():
+    for parent in work.domain.parents:
         struck, spared = (Counter(context.get(ne, {}).get(parent) for ne in nes) for nes in (lost, present))
         if len(struck) <= _FEW_PARENTS and None not in struck and not struck.keys() & spared.keys():
             return True

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pipelines.config.schema import Inventory
 from pipelines.days import day_number, to_date
@@ -36,6 +36,10 @@ class Context:
         """Empty for an NE that the inventory lacks."""
         applied = self._days[: bisect_right(self._days, day)]
         return next((self.edits[edited][ne] for edited in reversed(applied) if ne in self.edits[edited]), {})
+
+    def parents_of(self, ne: str, day: int, parents: Sequence[str]) -> list[str]:
+        """Those that it has, narrowest first."""
+        return [value for parent in parents if (value := self.of(ne, day).get(parent))]
 
     def on(self, day: int) -> dict[str, Attributes]:
         return {ne: a for edited in self._days if edited <= day for ne, a in self.edits[edited].items() if a}

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from pipelines.errors import nearest
 from pipelines.lake.spans import digest
@@ -77,6 +78,11 @@ class CounterNames:
     def unknown(self, name: str, columns: Iterable[str]) -> str:
         return f"no file has had a counter {name!r}. {nearest(self.column(name), columns)}"
 
+    @cached_property
     def originals(self) -> dict[str, str]:
-        """By column, the spelling that was seen last."""
+        """By column, the spelling that was seen last. For reading only: it does not follow `assign`."""
         return {name: original for original, name in self.columns.items()}
+
+    def display(self, kpi: str) -> str:
+        """A column, or a ratio of two, as the operator spells it."""
+        return " / ".join(self.originals.get(part, part) for part in kpi.split("/"))

@@ -87,7 +87,7 @@ class _Ingestion:
             read_now |= self.ledger.contents_read(layout_id, content_ids)
             for done, (file, content_id) in enumerate(zip(files, content_ids, strict=True), first + 1):
                 entry = {"status": "copy"}
-                if content_id not in read_now:
+                if not content_id or content_id not in read_now:
                     entry = self._read_file(file, source, read_id(content_id, layout_id))
                 if entry.get("status") == "read":
                     read_now.add(content_id)
@@ -182,7 +182,7 @@ def _content_id(uri: str) -> str:
     system, path = storage.resolve(uri)
     content = hashlib.sha256()
     try:
-        with system.open_input_stream(path, compression=None) as stream:
+        with storage.explained(uri), system.open_input_stream(path, compression=None) as stream:
             while block := stream.read_buffer(1 << 20):
                 content.update(block)
     except OSError:

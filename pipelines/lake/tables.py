@@ -424,6 +424,10 @@ VERDICTS = TableSpec(
         Column("ended_at", TIMESTAMP, "Its end; null for a retirement."),
         Column("alarm_id", TEXT, "The alarm that it is about."),
         Column("undoes", INT, "The verdict that an `undo` takes back."),
+        Column("kpis", pa.list_(TEXT), "That alarm's first KPI or, if it is of stuck counters, all of them."),
+        Column("sides", pa.list_(INT), "Whether each was above (1) or below (−1) what was expected; 0 if stuck."),
+        Column("peak_score", REAL, "Its `peak_score`."),
+        Column("applies_from", TIMESTAMP, "The end of what had been scored. It moves thresholds only from then on."),
         Column("note", TEXT, "Free text."),
         Column("created_at", TIMESTAMP, "When it was said."),
     ),
@@ -556,6 +560,8 @@ HOUSEKEEPING = TableSpec(
         Column("final_before", DATE, "Earlier days are not recomputed, because `keep` has deleted their inputs."),
     ),
 )
+
+REPORTS = TableSpec("reports", "The page for the newest day, across domains, in `<lake>/reports`.", (), ())
 
 TABLES = (
     FILES,

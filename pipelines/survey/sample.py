@@ -145,5 +145,5 @@ def join(chunks: Sequence[Chunk]) -> Sample:
         values[np.array(own)[counter], at[row]] = part[counter, row]
         offered[np.ix_(np.array(own), at)] = True
     filled = np.isfinite(values).sum(axis=1) / np.maximum(offered.sum(axis=1), 1)
-    originals = names.originals()
+    originals = names.originals
     return Sample(tuple(originals[c] for c in places), tuple(places), keys[kept, 0], keys[kept, 1], values, filled)

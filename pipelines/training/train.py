@@ -12,6 +12,7 @@ from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.tables import CHALLENGES, WINDOWS
 from pipelines.memory import keep_freed_memory
 from pipelines.training.choices import refuse_if_pinned
+from pipelines.training.curve import training_picture
 from pipelines.training.versions import (
     VALIDATION_FILE,
     DamagedModelError,
@@ -27,65 +28,68 @@ from pipelines.work import Outcome, Work
 if TYPE_CHECKING:
     from ml.model import Model
 
-# The networks are small: more threads than this spend their time waiting for each other.
-_MOST_THREADS = 4
+# The networks are small, so threads meet thousands of times a second. If one must share its core with a live run,
+# they all wait for it, and training takes ten times as long as on one thread.
+_THREADS = min(max(CORES // 2, 1), 4)
 
 
 def train_model(work: Work, retrain: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
     with training_turn(work, retrain) as needed:
-        versions = model_versions(work)
-        if not needed:
-            return Outcome(facts={"model_version": versions[-1].number})
-        refuse_if_pinned(work)
-        windows = work.table(WINDOWS).snapshot
-        about = windows.built_from()
-        if not about:
-            raise NotYetError("There is no training sample. Materialise `windows` first.")
+        stored = needed and _train(work, model_versions(work))
+    version = model_versions(work)[-1]
+    facts = {"model_version": version.number, "serves_from": str(to_date(version.serves_from))}
+    return Outcome(int(stored), facts=facts | {"training_curve": training_picture(work, version)})
 
-        import safetensors.numpy
-        import torch
 
-        from ml.judging import challenge, validation_peaks
-        from ml.teaching import teach
+def _train(work: Work, versions: list[ModelVersion]) -> bool:
+    """Whether the new model was stored."""
+    refuse_if_pinned(work)
+    windows = work.table(WINDOWS).snapshot
+    about = windows.built_from()
+    if not about:
+        raise NotYetError("There is no training sample. Materialise `windows` first.")
 
-        keep_freed_memory()
-        champion = _champion(work, versions[-1]) if versions else None
-        torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _MOST_THREADS)))
-        train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
-        try:
-            model = teach(train, validation, work.domain.detectors, work.domain.model, work.log.info)
-        except TrainingError as error:
-            raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
+    import safetensors.numpy
+    import torch
 
-        until, number = about["validation"][-1] + 1, max((version.number for version in versions), default=0) + 1
-        verdict = challenge(champion, model, validation) if champion else None
-        serves_from = max(until, first_free_day(work, versions)) if versions else until
-        row = {
-            "serves_from": to_date(serves_from),
-            "trained_from": to_date(about["train"][0]),
-            "validated_from": to_date(about["validation"][0]),
-            "validated_until": to_date(until),
-            "kpis": train.kpis,
-            "features": [json.dumps(asdict(feature)) for feature in train.features],
-            "detectors": list(model.detectors),
-            "horizon_bins": model.settings.usad.horizon_bins(work.grid) if "usad" in model.detectors else None,
-            "lead_bins": model.lead_bins,
-            "period_s": work.grid.period_s,
-            "summary": json.dumps(model.summary),
-        }
-        if stored := not verdict or verdict.accepted:
-            files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
-            store_version(work, number, files, row)
-        if verdict:
-            contest = {"champion": versions[-1].number, "challenger": number if stored else None}
-            when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(until)}
-            work.table(CHALLENGES).append(CHALLENGES.table([asdict(verdict) | contest | when]))
-            work.log.info(f"model: {verdict.verdict}")
-        if not stored:
-            return Outcome(facts={"model_version": versions[-1].number})
-        sizes = {name: model.summary[name] for name in ("parameters", "steps", "device")}
-        return Outcome(1, facts={"model_version": number, "serves_from": str(to_date(serves_from))} | sizes)
+    from ml.judging import challenge, validation_peaks
+    from ml.teaching import teach
+
+    keep_freed_memory()
+    champion = _champion(work, versions[-1]) if versions else None
+    torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _THREADS)))
+    train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
+    try:
+        model = teach(train, validation, work.domain.detectors, work.domain.model, work.log.info)
+    except TrainingError as error:
+        raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
+
+    until, number = about["validation"][-1] + 1, max((version.number for version in versions), default=0) + 1
+    verdict = challenge(champion, model, validation) if champion else None
+    serves_from = max(until, first_free_day(work, versions)) if versions else until
+    row = {
+        "serves_from": to_date(serves_from),
+        "trained_from": to_date(about["train"][0]),
+        "validated_from": to_date(about["validation"][0]),
+        "validated_until": to_date(until),
+        "kpis": train.kpis,
+        "features": [json.dumps(asdict(feature)) for feature in train.features],
+        "detectors": list(model.detectors),
+        "horizon_bins": model.settings.usad.horizon_bins(work.grid) if "usad" in model.detectors else None,
+        "lead_bins": model.lead_bins,
+        "period_s": work.grid.period_s,
+        "summary": json.dumps(model.summary),
+    }
+    if stored := not verdict or verdict.accepted:
+        files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
+        store_version(work, number, files, row)
+    if verdict:
+        contest = {"champion": versions[-1].number, "challenger": number if stored else None}
+        when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(until)}
+        work.table(CHALLENGES).append(CHALLENGES.table([asdict(verdict) | contest | when]))
+        work.log.info(f"model: {verdict.verdict}")
+    return stored
 
 
 def _champion(work: Work, version: ModelVersion) -> "Model | None":

@@ -32,6 +32,7 @@ from pipelines.training.reading import Reading
 from pipelines.training.retraining import unstable_nes
 from pipelines.training.split import Split, split_days
 from pipelines.training.versions import training_turn
+from pipelines.verdicts import judgements, with_known_faults
 from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
@@ -116,9 +117,12 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
 
 def _known_faults(work: Work, unstable: set[str]) -> list[Event]:
     """Alarms beyond doubt. Leaving out the marginal ones too would teach each model a narrower normal than the last."""
+    # A confirmed one stays in as a label, and a dismissed one as normal.
+    judged = {row["alarm_id"] for row in judgements(work)}
     return [
         Event(alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
         for alarm in read_standing(work.table(ALARMS))
+        if alarm["alarm_id"] not in judged
         # What an unstable NE has been doing is what the model is to learn.
         if alarm["held_by"] or (alarm["severity"] == "critical" and alarm["ne"] not in unstable)
     ]
@@ -139,7 +143,7 @@ def _pick_sample(work: Work, census: Census, split: Split, unstable: set[str], r
     if unstable.issuperset(nes):
         unstable = unstable - {nes[0]}
     outages: dict[str, list[Event]] = {ne: [] for ne in nes}
-    for label in read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ():
+    for label in with_known_faults(work, read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ()):
         outages.get(label.ne, []).append(label)
     available = np.array([census.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
     available &= ~np.isin(days, _bad_days(work, split))

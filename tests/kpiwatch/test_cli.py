@@ -21,6 +21,29 @@ def test_alarms_as_csv_and_json_hold_them_all(finished, capsys):
     assert {row["alarm_id"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))} == stored
 
 
+@pytest.mark.parametrize(
+    ("arguments", "nes"),
+    [
+        (["--parent", "S0001", "--ne", "S0003-1"], {"S0001-1", "S0001-2", "S0001-3", "S0003-1"}),
+        (["--ne", "S0003-1", "--to", "2025-03-30"], set()),
+        (["--ne", "S0003-1", "--to", "2025-03-31"], {"S0003-1"}),
+        (["--from", "2025-03-31 14:59"], {"S0003-1"}),
+        (["--from", "2025-03-31 15:00"], set()),
+        (["--state", "active"], set()),
+    ],
+)
+def test_alarms_are_filtered_in_local_time(finished, capsys, arguments, nes):
+    assert finished.cli("alarms", "--format", "json", "--severity", "critical", "--from", "2025-03-29", *arguments) == 0
+    assert {alarm["ne"] for alarm in json.loads(capsys.readouterr().out)} == nes
+
+
+def test_incidents_are_listed_and_a_mistyped_name_is_refused(finished, capsys):
+    assert finished.cli("alarms", "--incidents", "--ne", "S0001-2", "--severity", "critical") == 0
+    assert "3 NEs under S0001" in capsys.readouterr().out
+    assert finished.cli("alarms", "--parent", "s0001") == 2
+    assert "Did you mean 'S0001'" in capsys.readouterr().err
+
+
 def test_names_from_files_stay_text(finished, tmp_path, capsys):
     network = healthy()
     network = replace(network, nes=["=cmd|\x1b[2J", *network.nes[1:]])
@@ -55,6 +78,11 @@ def test_through_stops_after_that_table(tmp_path):
     assert folder.cli("run", "--through", "counters") == 0
     assert len(folder.table("counters")) == 3 * 48
     assert not (tmp_path / "lake/main/features").exists()
+
+
+def test_days_without_readings_are_said_and_are_no_failure(tmp_path, capsys):
+    assert Folder.of_network(tmp_path, healthy(1), DAYS[:1]).cli("run", "--from", "2025-06-01") == 0
+    assert "There are some for 2025-03-17" in capsys.readouterr().err
 
 
 def test_too_little_data_is_said_and_is_no_failure(tmp_path, capsys):

@@ -40,7 +40,7 @@ def test_a_model_serves_later_days_only_unless_asked(two_models, faulty, tmp_pat
     assert versions_after("pin", 2, "--from", to_date(DAYS[12])) == [1, 2, 2, 2, 2]
     assert folder.table("scores").groupby("day").in_sample.all().tolist()[11:14] == [False, True, False]
     assert folder.cli("models") == 0
-    assert f"{to_date(DAYS[12])} on (pinned)" in capsys.readouterr().out
+    assert f"from {to_date(DAYS[12])} (pinned)" in capsys.readouterr().out
 
     folder.configure(train={"every": "2d"})
     assert retraining_due(folder.work()) is None

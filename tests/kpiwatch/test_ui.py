@@ -1,32 +1,13 @@
 """Dagster's UI and daemon, driven from a real browser."""
 
-import os
-import shutil
-from contextlib import contextmanager
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pipelines.days import to_date
+from tests.browser import browser, needs_chromium
 from tests.daemon import ui, wait_for
 from tests.support import DAYS, Folder, assert_same_results
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-
-
-@contextmanager
-def browser(url):
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            viewport={"width": 1500, "height": 950}
-        )
-        page.route(lambda address: not address.startswith(url), lambda route: route.abort())
-        page.set_default_timeout(25_000)
-        try:
-            yield page
-        finally:
-            if shot := os.environ.get("KPIWATCH_TEST_SCREENSHOT"):
-                page.screenshot(path=shot)
+pytestmark = needs_chromium
 
 
 def test_a_backfill_from_the_ui_gives_the_same_alarms(finished, faulty, tmp_path):
@@ -43,4 +24,8 @@ def test_a_backfill_from_the_ui_gives_the_same_alarms(finished, faulty, tmp_path
         wait_for(lambda: list(tmp_path.glob("lake/main/alarms/_delta_log/*1.json")), 90)
         page.goto(f"{url}/assets/main/alarms?view=events")
         expect(page.get_by_text("rows_written").first).to_be_visible(timeout=60_000)
+        page.goto(f"{url}/assets/main/incidents")
+        expect(page.get_by_text("top", exact=True).first).to_be_visible(timeout=60_000)
+        page.goto(f"{url}/assets/main/model")
+        expect(page.get_by_text("training_curve").first).to_be_visible(timeout=60_000)
     assert_same_results(folder, finished)

@@ -77,5 +77,5 @@ def test_the_exponential_is_accurate():
 
 def test_the_convolution_is_that_of_its_layers():
     layer, (x, beside) = ConditionedConvolution(3, 6, 5, None), torch.randn(2, 2, 9, 3)
-    plain = layer.out(layer.mix(layer.kpi(torch.cat([x, beside], 2).mT).relu())).mT
+    plain = layer.out(layer.mix(layer.kpi(torch.cat([x, beside], 2).mT).relu()).relu()).mT
     torch.testing.assert_close(layer(x, beside, None), x[:, 4:] + plain)

@@ -1,0 +1,112 @@
+"""The incidents of a window across domains: ranked, explained, and linked to each other."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ml.grid import DAY_S
+from pipelines.alarms.listing import Wanted, listed_incidents
+from pipelines.alarms.records import Record
+from pipelines.report.domain import DomainView
+from pipelines.report.plots import kpi_plot
+from pipelines.report.window import Window
+
+_KPIS_PLOTTED = 3
+_AROUND_S, _LONGEST_PLOT_S = 6 * 3600, 7 * DAY_S
+_MOST_LINKS = 5
+
+
+@dataclass(eq=False)
+class Entry:
+    view: DomainView
+    incident: Record
+    rank: int
+    links: list["Entry"] = field(default_factory=list)
+
+    @property
+    def alarms(self) -> list[Record]:
+        return self.incident["alarms"]
+
+    @cached_property
+    def places(self) -> list[str]:
+        """Its narrowest parent, and those above it."""
+        if self.incident["kind"] not in ("ne", "parent"):
+            return []
+        lineage = self.view.lineage(self.alarms[0]["ne"], self.incident["started_at"])
+        return lineage[lineage.index(parent) if (parent := self.incident["parent"]) in lineage else 0 :]
+
+    @property
+    def cause(self) -> str:
+        kind, count = self.incident["kind"], self.incident["ne_count"]
+        if kind == "fleet":
+            return f"Something that the whole network shares: {count} of {len(self.view.nes):,} NEs failed together."
+        if not self.alarms:
+            return "The export, not the network. What it lacks or spoils is not scored."
+        at = self.incident["started_at"]
+        under = sum(self.places[0] in self.view.lineage(ne, at) for ne in self.view.nes) if self.places else 0
+        if kind == "ne" or not self.places:
+            others = f"the rest of {self.places[0]}" if under > 1 else "other NEs"
+            return f"Something on this NE alone: {others} did not fail with it."
+        return f"Something at {self.places[0]}: {count} of its {max(under, count)} NEs failed together."
+
+    def plots(self) -> list[Record]:
+        """Of the worst NE. For one that fell silent, the gap in what it carries."""
+        if not self.alarms:
+            return []
+        alarm, work = self.alarms[0], self.view.work
+        episode, around_s = (alarm["started_at"], alarm["last_abnormal_at"]), max(_AROUND_S, 18 * work.grid.period_s)
+        around_s = max(around_s if work.grid.period_s > 300 else around_s // 3, (episode[1] - episode[0]) // 2)
+        stop_s = min(episode[1] + around_s // 2, int(work.grid.start_s(self.view.census.due.stop)))
+        window = Window(max(episode[0] - around_s, stop_s - _LONGEST_PLOT_S), stop_s, work.domain.timezone)
+        traces, plots = self.view.tracer.kpis(alarm["ne"], window), []
+        worst = dict(zip(alarm["kpis"], zip(alarm["observed"], alarm["expected"], strict=True), strict=True))
+        for name in alarm["kpis"][:_KPIS_PLOTTED] or list(traces)[:1]:
+            # An alarm names a found ratio by its successes, whose own curve may show nothing.
+            if forms := [form for form in traces if form.partition("/")[0] == name]:
+                shown = max(forms, key=lambda form: traces[form].excursion(*episode))
+                picture = kpi_plot(traces[shown], window, [episode], work.grid.period_s)
+                plots.append({"kpi": self.view.display(shown), "worst": worst.get(shown), "picture": picture})
+        return plots
+
+
+def ranked_entries(views: list[DomainView], window: Window) -> list[Entry]:
+    by_name, wanted = (
+        {view.name: view for view in views},
+        [Wanted(v.work, window.start_s, window.stop_s) for v in views],
+    )
+    entries = [Entry(by_name[each["domain"]], each, rank) for rank, each in enumerate(listed_incidents(wanted), 1)]
+    _link(entries)
+    return entries
+
+
+def _link(entries: list[Entry]) -> None:
+    """Across domains, where one's narrowest parent is also the other's, or above it. Two sites of a region are not."""
+    at = defaultdict(list)
+    for entry in (entry for entry in entries if entry.places):
+        at[entry.places[0]].append(entry)
+    for entry in entries:
+        for other in (other for place in entry.places for other in at[place] if other.view is not entry.view):
+            both = entry.incident, other.incident
+            if max(each["started_at"] for each in both) < min(each["last_abnormal_at"] for each in both):
+                for one, two in (entry, other), (other, entry):
+                    one.links += [two] * (two not in one.links and len(one.links) < _MOST_LINKS)
+
+
+def repeat_offenders(view: DomainView, window: Window, days: int, most: int) -> list[Record]:
+    """NEs with the most alarms in so many days before the window's end."""
+    lately, by_ne = Window(min(window.stop_s - days * DAY_S, window.start_s), window.stop_s, ""), defaultdict(list)
+    for alarm in view.alarms:
+        if alarm["verdict"] != "dismiss" and lately.touches(alarm["started_at"], alarm["cleared_at"]):
+            by_ne[alarm["ne"]].append(alarm)
+    rows = [
+        {
+            "ne": ne,
+            "count": len(alarms),
+            "alarmed_s": sum(alarm["last_abnormal_at"] - alarm["started_at"] for alarm in alarms),
+            "mostly": Counter(alarm["specific_problem"] for alarm in alarms).most_common(1)[0][0],
+            "last_s": max(alarm["started_at"] for alarm in alarms),
+        }
+        for ne, alarms in by_ne.items()
+        if len(alarms) > 2
+    ]
+    return sorted(rows, key=lambda row: (-row["count"], -row["alarmed_s"]))[:most]

@@ -1,0 +1,119 @@
+"""Fills the templates."""
+
+from datetime import date
+from functools import cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import jinja2
+import numpy as np
+
+from ml.grid import DAY_S
+from pipelines.alarms.records import Record
+from pipelines.errors import ConfigError, nearest
+from pipelines.ingest.census import Census
+from pipelines.lake.tables import NOTES, WARNINGS
+from pipelines.report import plots
+from pipelines.report.domain import DomainView
+from pipelines.report.health import feed_health, model_health
+from pipelines.report.heat import fleet_heat
+from pipelines.report.incidents import ranked_entries, repeat_offenders
+from pipelines.report.traces import BAND_SPREADS
+from pipelines.report.window import Window
+from pipelines.text import apart, lasting, printable
+from pipelines.training.versions import model_versions
+from pipelines.verdicts import PAST_TENSE
+from pipelines.work import Work
+
+_LIMITS = {"plotted": 12, "listed": 200, "nes": 30, "rows": 10, "offender_days": 14}
+_ELEMENT_DAYS = 7
+
+
+def fleet_page(works: list[Work], first: date | None = None, last: date | None = None) -> str:
+    window = Window.asked(works, first, last)
+    views = [DomainView(work, window.stop_s) for work in works]
+    domains: list[Record] = [
+        {
+            "view": view,
+            "heat": fleet_heat(view, window) if view.nes and view.drift else None,
+            "offenders": repeat_offenders(view, window, _LIMITS["offender_days"], _LIMITS["rows"]),
+            "chronic": [row for row in view.work.table(NOTES).records() if row["kind"] == "chronic"],
+            "warnings": _warnings(view, window),
+            "health": {"Feed": list(feed_health(view, window)), "Model": list(model_health(view, window))},
+        }
+        for view in views
+    ]
+    doubts = sum(not finding.fine for d in domains for findings in d["health"].values() for finding in findings)
+    return _render("fleet.html", window, entries=ranked_entries(views, window), domains=domains, doubts=doubts)
+
+
+def element_page(works: list[Work], ne: str, first: date | None = None, last: date | None = None) -> str:
+    known = {work.name: Census.load(work).first_bin for work in works}
+    if not (holders := [work for work in works if ne in known[work.name]]):
+        raise ConfigError(f"--ne: no NE is called {ne!r}. {nearest(ne, [n for nes in known.values() for n in nes])}")
+    window = Window.asked(holders, first, last, _ELEMENT_DAYS)
+    domains = [_element(DomainView(work, window.stop_s), ne, window) for work in holders if model_versions(work)]
+    return _render("element.html", window, ne=ne, domains=domains)
+
+
+def _element(view: DomainView, ne: str, window: Window) -> Record:
+    window, period_s = Window(window.start_s, window.stop_s, view.work.domain.timezone), view.work.grid.period_s
+    alarms = sorted((a for a in view.alarms if a["ne"] == ne), key=lambda alarm: -alarm["started_at"])
+    shown = [alarm for alarm in alarms if window.touches(alarm["started_at"], alarm["cleared_at"])]
+    episodes = [(alarm["started_at"], alarm["last_abnormal_at"]) for alarm in shown]
+    traces = view.tracer.kpis(ne, window)
+    names = dict.fromkeys([*(kpi for alarm in shown for kpi in alarm["kpis"][:3] if kpi in traces), *traces])
+    time_s, score = view.tracer.score(ne, window)
+    excess = score / np.array([view.threshold(day) for day in (time_s // DAY_S).tolist()])
+    return {
+        "view": view,
+        "attributes": view.context.of(ne, window.stop_s // DAY_S),
+        "notes": [row for row in view.work.table(NOTES).records() if row["ne"] == ne],
+        "alarms": alarms,
+        "warnings": [row for row in _warnings(view, window) if row["ne"] == ne],
+        "score": plots.score_plot(time_s, excess, window, episodes, period_s),
+        "plots": [
+            {"kpi": view.display(name), "picture": plots.kpi_plot(traces[name], window, episodes, period_s)}
+            for name in names
+        ],
+    }
+
+
+def _warnings(view: DomainView, window: Window) -> list[Record]:
+    """The strongest first. One that is issued as the window ends belongs to it."""
+    rows = view.work.table(WARNINGS).snapshot.between(window.start_s + 1, window.stop_s + 1).read()
+    return rows.sort_by([("score_usad", "descending"), ("ne", "ascending")]).to_pylist()
+
+
+def _render(template: str, window: Window, **content: Any) -> str:
+    return _environment().get_template(template).render(window=window, **content)
+
+
+def _clock(instant: Any, timezone: str, form: str = "%a %d %b %H:%M") -> str:
+    moment = Window(0, 0, timezone).at(instant) if isinstance(instant, int) else instant.astimezone(ZoneInfo(timezone))
+    return moment.strftime(form)
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pipelines.report"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"clock": _clock, "lasting": lasting}
+    environment.globals |= {
+        "limits": _LIMITS,
+        "plots": plots,
+        "apart": apart,
+        "said": PAST_TENSE,
+        "spreads": BAND_SPREADS,
+    }
+    return environment

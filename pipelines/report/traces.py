@@ -1,0 +1,78 @@
+"""An NE's KPIs beside the band in which the model expects them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from ml.grid import Ints
+from ml.scaling import Scaler
+from pipelines.days import overlap
+from pipelines.dense import Floats, read_dense
+from pipelines.ingest.census import Census
+from pipelines.lake.tables import NORMALS, SCORES
+from pipelines.normals import read_normal
+from pipelines.report.window import Window
+from pipelines.series import Shelf
+from pipelines.training.reading import Reading
+from pipelines.training.versions import model_versions, serving
+from pipelines.work import Work
+
+BAND_SPREADS = 2.0
+
+
+class Trace(NamedTuple):
+    time_s: Ints
+    values: Floats
+    low: Floats
+    normal: Floats
+    high: Floats
+
+    def excursion(self, start_s: int, stop_s: int) -> float:
+        """How far it strays from the normal in that time, in half widths of the band."""
+        half = np.where(self.values < self.normal, self.normal - self.low, self.high - self.normal)
+        during = (start_s <= self.time_s) & (self.time_s < stop_s) & (half > 0)
+        return float(np.fmax.reduce(np.abs(self.values - self.normal)[during] / half[during], initial=0))
+
+
+class Tracer:
+    def __init__(self, work: Work, census: Census) -> None:
+        self.work, self.versions, self.shelf = work, model_versions(work), Shelf.stored(work, census)
+
+    def kpis(self, ne: str, window: Window) -> dict[str, Trace]:
+        """All that the models of those days read, the ratios that they found included."""
+        grid, bins, lines = self.work.grid, self._bins(window), dict[str, Floats]()
+        for day in range(bins.start // grid.per_day, grid.days_holding(bins.stop)):
+            own, (reading, of_day) = np.asarray(overlap(bins, grid.bins(range(day, day + 1)))), self._day(ne, day)
+            for index, name in enumerate(reading.kpis):
+                if name not in lines:
+                    lines[name] = np.full((len(of_day), len(bins)), np.nan)
+                lines[name][:, own - bins.start] = of_day[:, own % grid.per_day, index]
+        return {name: Trace(grid.start_s(bins), *own) for name, own in lines.items()}
+
+    def score(self, ne: str, window: Window) -> tuple[Ints, Floats]:
+        grid, bins = self.work.grid, self._bins(window)
+        return grid.start_s(bins), read_dense(self.work.table(SCORES).snapshot, grid, [ne], bins, ["score"])[0][0, :, 0]
+
+    def _bins(self, window: Window) -> range:
+        first, last = self.work.grid.bin_at(np.array([window.start_s, window.stop_s - 1])).tolist()
+        return range(first, last + 1)
+
+    def _day(self, ne: str, day: int) -> tuple[Reading, Floats]:
+        """Values, low, normal and high: (4, bin, kpi)."""
+        import torch
+
+        from ml.frame import Frame
+
+        version, bins = serving(self.versions, day), self.work.grid.bins(range(day, day + 1))
+        reading, scaler = version.reading, Scaler(**safetensors.numpy.load(version.file("scaler.safetensors")))
+        normal, unstable = read_normal(self.work.table(NORMALS).snapshot, reading, [ne], day)
+        loaded = self.shelf.load(reading, [ne], reading.led(bins), reading.led(bins))
+        frame = Frame.of(loaded.series(bins, day, normal, [{}], unstable), scaler)
+        # Any value on a KPI's good side is expected, and a band without an edge would hide its normal.
+        low, high = (
+            frame.values(torch.tensor(side * BAND_SPREADS), edge.where(edge.isfinite(), frame.normal))
+            for side, edge in ((-1, frame.low), (1, frame.high))
+        )
+        band = torch.stack([low, frame.normal, high]).masked_fill(~frame.known, torch.nan)
+        return reading, np.concatenate([loaded.values, band[:, 0].numpy()])[:, reading.lead :]
