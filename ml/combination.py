@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.series import Singles
+from ml.grid import Mask, Singles
 
 # Beside a weight of 1 for the networks that predict.
 _RELATIONS_WEIGHT, _QUALITY_WEIGHT = 0.7, 0.15
@@ -13,9 +12,7 @@ _RELATIONS_WEIGHT, _QUALITY_WEIGHT = 0.7, 0.15
 _FARO_WEIGHTS = (4.0, 8.0)
 
 
-def combine(
-    by_detector: Mapping[str, Singles], usual: Mapping[str, float], unstable: NDArray[np.bool_], labelled: bool
-) -> Singles:
+def combine(by_detector: Mapping[str, Singles], usual: Mapping[str, float], unstable: Mask, labelled: bool) -> Singles:
     """Each is (row, bin). An ordinary validation bin scores about 1."""
     relative = {name: score / usual[name] for name, score in by_detector.items()}
     # The networks read the seasonal residuals, so that view only stands in for them.

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Ints
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from ml.grid import Floats, Ints, Mask
 
 # Bits and bytes, seconds and minutes, fractions and percent, and the decimal and binary prefixes.
 _UNITS = np.array([8, 60, 100, 125, 1e3, 3600, 8e3, 6e4, 125e3, 1e6, 8e6, 1e9, 8e9])
@@ -80,13 +77,10 @@ def turned_null(profile: Profile, per_day: int) -> Mask:
     seen = np.concatenate([np.zeros((1, present.shape[1])), well_filled.cumsum(axis=0)])
     habitual = (seen[now] - seen[day_before] >= np.maximum(0.9 * (now - day_before), 2)[:, None]) & _before(present)
     # Without traffic, a mean throughput has no value either.
-    carried, carried_before = ((positives * present).sum(axis=1) for positives in _with_before(profile.positives))
+    carried = (profile.positives * present).sum(axis=1)
+    carried_before = (_before(profile.positives) * present).sum(axis=1)
     network_runs = np.where(present.any(axis=1), 2 * carried >= carried_before, profile.ne_count >= 3)
     return habitual & ~present & network_runs[:, None]
-
-
-def _with_before(array: NDArray) -> tuple[NDArray, NDArray]:
-    return array, _before(array)
 
 
 def _before(array: NDArray) -> NDArray:

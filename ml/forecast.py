@@ -12,8 +12,9 @@ from ml.detectors.forecaster import Forecaster
 from ml.detectors.protocol import Inputs
 from ml.detectors.usad import Usad
 from ml.frame import Frame
+from ml.grid import Singles
 from ml.model import Model
-from ml.series import Series, Singles
+from ml.series import Series
 
 # Traffic wanders for hours with nothing wrong, so a KPI without a bad direction counts for less.
 _UNDIRECTED = 0.25
@@ -39,11 +40,13 @@ def forecast(model: Model, series: Series) -> Forecast:
     # What is known of the bins to come is what was known of the last one seen.
     bins = np.arange(series.values.shape[1])
     last_seen = np.maximum(bins - (bins - series.lead) % horizon - 1, 0)
-    unseen, row = replace(series, grain=series.grain[:, last_seen], holiday=series.holiday[:, last_seen]), 0
+    unseen = replace(series, grain=series.grain[:, last_seen], holiday=series.holiday[:, last_seen])
+    row = 0
     with torch.inference_mode():
         for values, _, inputs in model.prepared(series):
-            part = unseen.take(slice(row, row := row + len(values))).between(series.lead, len(bins), model.lead_bins)
+            part = unseen.take(slice(row, row + len(values))).between(series.lead, len(bins), model.lead_bins)
             parts.append(_forecast(model, Frame.of(part, model.scaler), inputs, weight))
+            row += len(values)
     return Forecast(*(torch.cat(tensors).cpu().numpy() for tensors in zip(*parts, strict=True)))
 
 

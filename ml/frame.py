@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from ml.grid import Floats
 from ml.scaling import Scaler
 from ml.series import Series
 
@@ -69,21 +68,17 @@ class Frame:
         spread = spread * (1 + known * (_YOUNG_DAYS / days_held.clamp(min=1)).square()).sqrt()
         spread = spread * (1 + (_WEEKEND_SPREAD - 1) * rests)
 
-        gain, offset, bad = *(torch.from_numpy(a)[:, None] for a in (own.gain, own.offset)), torch.tensor(series.bad)
+        gain, offset = (torch.from_numpy(a)[:, None] for a in (own.gain, own.offset))
+        bad = torch.tensor(series.bad)
         change = normal * (gain - 1) + offset
         change = change * torch.where(change * normal < 0, 1, _CHANGE_MARGIN) * (change * bad.trunc() <= 0)
         may_rest = torch.tensor(series.holiday)[..., None] | (weekday[..., None] >= 5) & ~weekend.any(1, keepdim=True)
         low = high = normal
         # Until an NE has seen most of a week, its days may all have been of one kind.
         leeway = torch.where(known & (days_held < _SETTLED_DAYS) & (bad.trunc() == 0), _YOUNG_LEEWAY, 1.0)
-        for edge in (
-            normal * leeway,
-            normal / leeway,
-            normal + change,
-            resting.where(may_rest, normal),
-            waking,
-            0 * waking,
-        ):
+        # A KPI that naps may be anywhere from 0 to its waking level. Elsewhere both are NaN, which widens nothing.
+        naps = waking, 0 * waking
+        for edge in (normal * leeway, normal / leeway, normal + change, resting.where(may_rest, normal), *naps):
             low, high = torch.fmin(low, edge), torch.fmax(high, edge)
         # A counter that is new to an NE has nothing to be compared with.
         free = ~known & (days_held >= 1)
@@ -123,7 +118,7 @@ def _binomial_spread(ratio: Tensor, grain: Tensor) -> Tensor:
     return (grain * (grain + rare)).sqrt()
 
 
-def as_singles(values: NDArray[np.float64]) -> Tensor:
+def as_singles(values: Floats) -> Tensor:
     """A residual needs no more precision, since a spread is at least a thousandth of its normal."""
     return torch.tensor(values).nan_to_num(torch.nan, torch.nan, torch.nan).clamp(-1e30, 1e30).float()
 

@@ -13,6 +13,9 @@ DAY_S = 86_400
 _CHANGE_STEP_S = 900
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

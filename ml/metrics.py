@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from ml.grid import Ints
+from ml.grid import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class AlarmQuality:
     """Their harmonic mean; 0 if no event was detected, NaN if there was none to detect."""
     false_alarms: int
     false_alarms_per_day: float
-    seconds_to_detect: NDArray[np.float64]
+    seconds_to_detect: Floats
     """Per detected event, in the order given."""
 
 
@@ -66,7 +66,7 @@ def average_precision(score: ArrayLike, labelled: ArrayLike) -> float:
     return float(np.sum(np.diff(hits, prepend=0) * hits / (step_ends + 1)) / hits[-1])
 
 
-def labelled_bins(bin_start_s: ArrayLike, period_s: int, events: Sequence[Event]) -> NDArray[np.bool_]:
+def labelled_bins(bin_start_s: ArrayLike, period_s: int, events: Sequence[Event]) -> Mask:
     """Which of one NE's bins, given in any order, overlap one of its events."""
     start = np.asarray(bin_start_s, dtype=np.int64)
     return _first_overlap(start, start + period_s, *_edges(events)) >= 0

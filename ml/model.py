@@ -10,7 +10,6 @@ import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from ml.combination import combine
@@ -22,9 +21,9 @@ from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, Learner
 from ml.detectors.usad import Usad
 from ml.detectors.vocabulary import Vocabulary
 from ml.frame import Frame, as_singles, asinh
-from ml.grid import Grid
+from ml.grid import Grid, Ints, Mask, Singles
 from ml.scaling import Scaler
-from ml.series import Series, Singles
+from ml.series import Series
 from ml.settings import Device, ModelSettings, TrainingError
 
 _FORMAT = 1
@@ -39,6 +38,8 @@ _CHUNK_FLOATS = {"cpu": 2**21, "cuda": 2**27}
 _CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**23}
 _LARGEST_FEATURE = 4.0
 _BUILDING = threading.Lock()
+
+_Arrays = dict[str, np.ndarray]
 
 
 class Scores(NamedTuple):
@@ -55,9 +56,9 @@ class Scores(NamedTuple):
     """(row, bin): the largest of a KPI's errors, in multiples of its mean validation error."""
     confidence: Singles
     """(row, bin): Faro's; NaN without Faro."""
-    kind: NDArray[np.int64]
+    kind: Ints
     """(row, bin): the kind of outage that it is nearest to; -1 without Faro."""
-    fading: NDArray[np.bool_]
+    fading: Mask
     """(row, bin): the evidence has fallen away, and only the bins before keep the score up."""
     normal: Singles
     """(row, bin, kpi)."""
@@ -113,13 +114,9 @@ class Model:
         """Safe to call from several threads. History that a short lead lacks counts as having no values."""
         with torch.inference_mode():
             parts = [self._score(*part, np.abs(series.bad) == 1) for part in self.prepared(series)]
-        by_detector = {
-            name: np.concatenate([part.by_detector[name] for part in parts]) for name in parts[0].by_detector
-        }
-        arrays = (np.concatenate(arrays) for arrays in zip(*(part[2:] for part in parts), strict=True))
-        return Scores(
-            combine(by_detector, self.usual, series.unstable, self.summary.get("labelled", False)), by_detector, *arrays
-        )
+        by_detector, details = map(_concatenated, zip(*parts, strict=True))
+        score = combine(by_detector, self.usual, series.unstable, self.summary.get("labelled", False))
+        return Scores(score, by_detector, **details)
 
     def confidence(self, series: Series) -> Singles:
         """Faro's alone."""
@@ -144,13 +141,11 @@ class Model:
             )
             features = asinh(((as_singles(part.features) - centre) / width).nan_to_num().clamp(-1e3, 1e3))
             inputs = Inputs(
-                *(
-                    residual,
-                    frame.unexplained(residual),
-                    frame.residual(values, frame.normal),
-                    frame.level,
-                    frame.known,
-                ),
+                residual,
+                frame.unexplained(residual),
+                frame.residual(values, frame.normal),
+                frame.level,
+                frame.known,
                 features.clamp(-_LARGEST_FEATURE, _LARGEST_FEATURE),
                 frame.calendar,
                 *map(torch.from_numpy, self.vocabulary.encode(part.context)),
@@ -174,15 +169,15 @@ class Model:
 
         return joined([along(inputs.take(slice(row, row + height))) for row in range(0, rows, height)], 0)
 
-    def _score(self, values: Tensor, frame: Frame, inputs: Inputs, directed: NDArray[np.bool_]) -> Scores:
+    def _score(self, values: Tensor, frame: Frame, inputs: Inputs, directed: Mask) -> tuple[_Arrays, _Arrays]:
+        """Each detector's score, and by name the fields of `Scores` that follow `by_detector`."""
         lead, smoothing = self.lead_bins, self.settings.smoothing_bins(self.layout.grid)
         views = {"seasonal": inputs.residual, "relations": inputs.unexplained}
         assessed = {name: self.assess(detector, inputs) for name, detector in self.detectors.items()}
-        scores = {name: gather(view[:, lead - smoothing + 1 :], smoothing) for name, view in views.items()}
+        recent = {name: view[:, lead - smoothing + 1 :] for name, view in views.items()}
+        scores = {name: gather(view, smoothing) for name, view in recent.items()}
         # Among dozens of counters, one success rate would count for too little.
-        quality = gather(
-            inputs.residual[:, lead - smoothing + 1 :, directed.nonzero()[0].tolist()], smoothing
-        ).nan_to_num()
+        quality = gather(recent["seasonal"][..., directed.nonzero()[0].tolist()], smoothing).nan_to_num()
         scores["quality"] = quality.masked_fill(scores["seasonal"].isnan(), torch.nan)
         scores |= {name: assessment.score for name, assessment in assessed.items()}
         # A KPI that the others do not explain is more to blame than those that merely follow the traffic.
@@ -195,17 +190,17 @@ class Model:
             guess = torch.nn.functional.pad(predictor.expected.cpu(), (0, 0, lead, 0))
             expected = expected.where(frame.known[:, lead:], frame.values(guess, frame.normal)[:, lead:])
         nothing = torch.full(error.shape[:2], torch.nan)
-        faro = assessed.get("faro", Assessment(nothing, None, None, nothing, torch.full(nothing.shape, -1)))
-        parts: tuple[Tensor | None, ...] = (
-            error,
-            expected,
-            predictor.error.nan_to_num().amax(2),
-            faro.confidence,
-            faro.kind,
-        )
-        parts += fading([view[:, lead - smoothing + 1 :] for view in views.values()], smoothing), frame.normal[:, lead:]
-        by_detector = {name: score.cpu().numpy() for name, score in scores.items()}
-        return Scores(by_detector["seasonal"], by_detector, *(part.cpu().numpy() for part in parts))  # type: ignore[union-attr]
+        faro = assessed.get("faro", Assessment(nothing, confidence=nothing, kind=torch.full(nothing.shape, -1)))
+        details = {
+            "error": error,
+            "expected": expected,
+            "worst_error": predictor.error.nan_to_num().amax(2),
+            "confidence": faro.confidence,
+            "kind": faro.kind,
+            "fading": fading(list(recent.values()), smoothing),
+            "normal": frame.normal[:, lead:],
+        }
+        return _on_cpu(scores), _on_cpu(details)
 
     def to_files(self) -> dict[str, bytes]:
         """By file name; JSON and safetensors only."""
@@ -239,7 +234,10 @@ class Model:
                 "Upgrade kpiwatch."
             )
         model = cls.untrained(
-            *(stored["kpis"], stored["features"], Grid(**stored["grid"]), stored["detectors"]),
+            stored["kpis"],
+            stored["features"],
+            Grid(**stored["grid"]),
+            stored["detectors"],
             ModelSettings.model_validate(stored["settings"]),
             Scaler(**safetensors.numpy.load(files["scaler.safetensors"])),
             Vocabulary(**stored["vocabulary"]),
@@ -248,6 +246,14 @@ class Model:
         for name, network in model.networks.items():
             network.load_state_dict(safetensors.torch.load(files[f"{name}.safetensors"]))
         return replace(model, usual=stored["usual"], summary=stored["summary"])
+
+
+def _on_cpu(tensors: Mapping[str, Any]) -> _Arrays:
+    return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+
+def _concatenated(parts: Sequence[_Arrays]) -> _Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _device(wanted: Device) -> torch.device:

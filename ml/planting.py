@@ -4,14 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ml.features.catalogue import Feature
 from ml.features.compute import compute_features
-from ml.grid import Ints
+from ml.grid import Floats, Ints
 from ml.series import Series
-
-Floats = NDArray[np.float64]
 
 _SLOW_SHARE = 0.4
 # A KPI whose normal swings by this share over the day follows the traffic.

@@ -5,9 +5,8 @@ their attempts and stop there.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from ml.grid import Floats
 
 # All pairs are ranked on some rows and screened on fewer; the tightest few are judged on many.
 _JUDGED_ROWS, _RANKED_ROWS, _SCREENED_ROWS, _TRIED = 8192, 1024, 128, 6

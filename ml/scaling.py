@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ml.grid import Floats
 from ml.series import Series
 
 # The least spread, as a share of the fleet's typical one.
@@ -16,13 +16,13 @@ _FIT_VALUES_PER_KPI = 200_000
 
 @dataclass(frozen=True)
 class Scaler:
-    """What the training days say of each KPI across the fleet; each array is (kpi,), in the KPI's units."""
+    """Each array is (kpi,), in the KPI's units."""
 
-    centre: NDArray[np.float64]
+    centre: Floats
     """Stands in for the normal of an NE without history."""
-    width: NDArray[np.float64]
+    width: Floats
     """The spread about `centre`."""
-    floor: NDArray[np.float64]
+    floor: Floats
     """The least spread, so that a constant counter's first step is not infinite."""
 
     @classmethod

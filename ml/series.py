@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.grid import Grid, Ints
+from ml.grid import Floats, Grid, Ints, Mask, Singles
 
-Singles = NDArray[np.float32]
-Rows = slice | Ints | NDArray[np.bool_]
+Rows = slice | Ints | Mask
 # With what stands for a bin that is not held.
 _BY_BIN = {"values": np.nan, "features": np.nan, "grain": 0, "holiday": False}
 
@@ -26,7 +24,7 @@ class Normal(NamedTuple):
     """(row, slot, kpi)."""
     waking: Singles
     """(row, slot, kpi): where it is 0 on some days only, as in a cell that sleeps, its mean on the others; else NaN."""
-    weekend: NDArray[np.bool_]
+    weekend: Mask
     """(row, weekday, kpi)."""
     gain: Singles
     """(row, kpi): most of the day before was this multiple of the profile, plus `offset`."""
@@ -61,13 +59,13 @@ class Normal(NamedTuple):
 class Series:
     """Each row is one NE over consecutive bins. Rows are equally long, but may start at different times."""
 
-    values: NDArray[np.float64]
+    values: Floats
     """(row, bin, kpi); NaN is no value."""
-    features: NDArray[np.float64]
+    features: Floats
     """(row, bin, feature)."""
     grain: Singles
     """(row, bin, kpi): how far one event more or less would move a ratio; 0 for other KPIs."""
-    holiday: NDArray[np.bool_]
+    holiday: Mask
     """(row, bin): the fleet is having a weekend on a working day."""
     normal: Normal
     day: Ints
@@ -78,7 +76,7 @@ class Series:
     """The first `lead` bins are history only: neither scored nor trained on as targets."""
     context: Sequence[Mapping[str, str]]
     """Each row's inventory attributes, as text."""
-    unstable: NDArray[np.bool_]
+    unstable: Mask
     """(row,): Faro's confidence in the NE has stayed low."""
     bad: Singles
     """(kpi,): −1 if only low values are a fault, 1 if only high ones, else 0. It is ½ for a count of failures: only

@@ -51,11 +51,8 @@ class Sample:
         clean = np.flatnonzero(~self.outage.any(axis=1) | self.outage.any(axis=1).all())
         rng, row_values = np.random.default_rng(seed), self.outage.shape[1] * (len(self.kpis) + len(self.features))
         series = self.series.take(rng.choice(clean, min(_PLANTED_VALUES // row_values + 1, 4 * len(clean) + 100)))
-        spread, pace = (
-            Frame.of(series, model.scaler).spread.double().numpy(),
-            model.settings.smoothing_bins(series.grid),
-        )
-        values, lasted = plant_faults(series, spread, pace, rng)
+        spread = Frame.of(series, model.scaler).spread.double().numpy()
+        values, lasted = plant_faults(series, spread, model.settings.smoothing_bins(series.grid), rng)
         series = with_values(series, values, self.kpis, self.features, self.feature_window)
         return replace(self, series=series, outage=lasted)
 
@@ -101,25 +98,29 @@ def teach(
 
 
 def _with_new_nes(sample: Sample) -> Sample:
-    series, rows = sample.series, np.arange(len(sample.series))
-    again = np.random.default_rng(0).permutation(rows)[: len(rows) // _NEW_NE_EVERY]
-    grown = series.take(rows := np.concatenate([rows, again]))
-    for array in (grown.normal.ordinary, grown.normal.resting):
-        array[len(series) :] = np.nan
-    grown.normal.days_held[len(series) :] = 0
-    return replace(sample, series=grown, outage=sample.outage[rows])
+    count = len(sample.series)
+    again = np.random.default_rng(0).permutation(count)[: count // _NEW_NE_EVERY]
+    grown = sample.take(np.concatenate([np.arange(count), again]))
+    normal = grown.series.normal
+    normal.ordinary[count:] = normal.resting[count:] = np.nan
+    normal.days_held[count:] = 0
+    return grown
+
+
+def _inputs(model: Model, series: Series) -> Inputs:
+    return Inputs.joined([inputs for _, _, inputs in model.prepared(series)])
 
 
 def _examples(model: Model, sample: Sample) -> Examples:
     series = sample.series
-    inputs = Inputs.joined([inputs for _, _, inputs in model.prepared(series)])
+    inputs = _inputs(model, series)
     outage = np.pad(sample.outage[:, series.lead :], ((0, 0), (model.lead_bins, 0)))
     return Examples(inputs, model.lead_bins, *(torch.from_numpy(a).to(model.device) for a in (outage, series.unstable)))
 
 
 def _calibrated(model: Model, validation: Series) -> Model:
     with torch.no_grad():
-        inputs = Inputs.joined([inputs for _, _, inputs in model.prepared(validation)])
+        inputs = _inputs(model, validation)
         for detector in model.detectors.values():
             if (errors := model.assess(detector, inputs).error) is not None:
                 means = [robust_mean(column, _LEAST_MEAN_ERROR) for column in errors.flatten(0, 1).T.cpu().numpy()]

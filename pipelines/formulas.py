@@ -16,14 +16,14 @@ from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from ml.grid import Floats
 
 # Room for a sum over a few hundred vendor counters.
 MAX_LENGTH = 10_000
 # Brackets inside brackets; it keeps the parser far from Python's recursion limit.
 MAX_NESTING = 50
-
-Floats = NDArray[np.float64]
 
 
 class _Apply(NamedTuple):

@@ -1,6 +1,5 @@
 import shlex
 from argparse import Namespace
-from dataclasses import fields, replace
 
 from pipelines.config.layout import known_encoding
 from pipelines.config.load import config_path
@@ -23,7 +22,15 @@ def main(options: Namespace) -> int:
                 check(value)
         except ValueError as error:
             raise ConfigError(f"--{flag}: {error}") from None
-    hints = replace(Hints(*(getattr(options, field.name) for field in fields(Hints))), ne=tuple(options.ne))
+    hints = Hints(
+        time=options.time,
+        ne=tuple(options.ne),
+        timezone=options.timezone,
+        date_order=options.date_order,
+        object=options.object,
+        decimal=options.decimal,
+        encoding=options.encoding,
+    )
     config = ConfigFile(config_path(options.config), options.domain, options.lake)
     exports, left_out = find_exports(gather(options.files, config.path, config.lake), hints, config.path, config.lake)
     proposal = propose(exports, options.timezone)

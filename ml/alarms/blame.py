@@ -1,14 +1,13 @@
 """Which KPIs a bin, or an episode, is about."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.grid import Ints, Mask, Singles
 
 WORST_FEW = 3
 
 
-def worst_kpis(error: NDArray[np.float32]) -> tuple[Ints, NDArray[np.bool_]]:
+def worst_kpis(error: Singles) -> tuple[Ints, Mask]:
     """From `(ne, bin, kpi)` errors: each bin's worst KPIs, worst first, and which of those have a value."""
     left = np.where(np.isnan(error), -np.inf, error)
     worst, has_value = [], []
@@ -19,7 +18,7 @@ def worst_kpis(error: NDArray[np.float32]) -> tuple[Ints, NDArray[np.bool_]]:
     return np.concatenate(worst, axis=2), np.concatenate(has_value, axis=2)
 
 
-def rank_blame(kpi: Ints, error: NDArray[np.float32]) -> list[int]:
+def rank_blame(kpi: Ints, error: Singles) -> list[int]:
     """From an episode's (KPI, error) entries: each blamed KPI's worst entry, the most to blame first.
 
     Logarithms keep one wild bin from outweighing a KPI that was wrong throughout.

@@ -31,4 +31,5 @@ def find_chronic(
         scale = np.maximum(1.48 * np.nanmedian(np.abs(theirs - centre), axis=0), floor)
         worse = np.nan_to_num((level[members][:, enough] - centre) * bad[enough] / scale)
         for row in np.flatnonzero(worse.max(axis=1) > _OUTLYING):
-            yield int(members[row]), int(enough[worst := worse[row].argmax()]), float(centre[worst])
+            worst = worse[row].argmax()
+            yield int(members[row]), int(enough[worst]), float(centre[worst])

@@ -4,12 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.grid import Grid, Ints
+from ml.grid import Grid, Ints, Mask
 from ml.settings import NORMAL_DAYS
-
-Mask = NDArray[np.bool_]
 
 # A fault that has lasted this many days has begun to pass for the normal, and the scores no longer tell.
 ABSORBED_DAYS = 3
@@ -80,21 +77,23 @@ def find_episodes(
         last, settled = _end(bins, warm, first, quiet_bins(grid), per_day)
         # A long fault that ebbs away, as many do at night, is likely to be back.
         while 4 * (bins[last] + 1 - start) >= per_day and not track.fading[last + 1 : last + 3].any():
-            before, (last, settled) = last, _end(bins, warm, last, max(per_day // 3, 2), per_day, once=True)
+            before = last
+            last, settled = _end(bins, warm, last, max(per_day // 3, 2), per_day, once=True)
             if last == before:
                 break
             last, settled = _end(bins, warm, last, quiet_bins(grid), per_day)
         if faulty := bins[last] + 1 - start >= held_after_bins(grid) and unrecovered(start):
+            lately, now = faulty
             told = warm & (bins < start + ABSORBED_DAYS * per_day)
-            stop, held_until = _end(bins, faulty[0] | told, first, quiet_bins(grid), None)
+            stop, held_until = _end(bins, lately | told, first, quiet_bins(grid), None)
             if stop > last or bins[last] >= start + ABSORBED_DAYS * per_day:
-                last, settled = (
-                    first + int(np.flatnonzero(np.append(True, (faulty[1] | told)[first + 1 : stop + 1]))[-1]),
-                    held_until,
-                )
+                last = first + int(np.flatnonzero(np.append(True, (now | told)[first + 1 : stop + 1]))[-1])
+                settled = held_until
         lasted = int(bins[last]) + 1 - start
         # Against a normal that has learned the fault, the recovery looks like one.
-        muted, until = -side, bins[last] + min(lasted, NORMAL_AFTER_DAYS * per_day) * (lasted > ABSORBED_DAYS * per_day)
+        muted, until = -side, bins[last]
+        if lasted > ABSORBED_DAYS * per_day:
+            until += min(lasted, NORMAL_AFTER_DAYS * per_day)
         if accepted is not None and (during := accepted[(start < accepted) & (accepted <= bins[last] + 1)]).size:
             settled = last = max(int(np.searchsorted(bins, during.min())) - 1, first)
             muted, until = side, start + NORMAL_AFTER_DAYS * per_day

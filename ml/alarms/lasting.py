@@ -6,11 +6,8 @@ They are measured against the normal of the day on which they began, however lon
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.grid import Ints
-
-Floats = NDArray[np.float64]
+from ml.grid import Floats, Ints, Mask
 
 _STOPPED = 0.05
 _LEAST_SPREADS = 3.0
@@ -36,7 +33,7 @@ def find_hold(values: Floats, normal: Floats, spread: Floats, bad: Ints) -> Hold
     return Hold(kpi, float(miss[kpi] / unit[kpi])) if held.any() else None
 
 
-def still_faulty(values: Floats, normal: Floats, depth: float, window: int) -> NDArray[np.bool_]:
+def still_faulty(values: Floats, normal: Floats, depth: float, window: int) -> Mask:
     """Where one KPI's last `window` bins are nearer to the fault than to the normal, or have no value."""
     known = ~np.isnan(values + normal)
     beyond = np.where(known, np.sign(depth) * (values - normal - depth / 2 * _unit(normal)), 0)

@@ -61,10 +61,16 @@ class Faro(Detector):
         self.lead_bins = self.spans[-1] - 1
         views = ("residual", "recent residual", "unexplained", "recently unexplained")
         self.input_names = [*layout.features, *(f"{kpi} {view}" for view in views for kpi in layout.kpis)]
-        self.floats_per_bin = max(width := len(self.input_names) + 6 * len(self.spans), 256)
+        width = len(self.input_names) + 6 * len(self.spans)
+        self.floats_per_bin = max(width, 256)
         self.encoder = nn.Sequential(
-            *(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, 192), nn.ReLU()),
-            *(nn.Linear(192, 128), nn.ReLU(), nn.Linear(128, EMBEDDING)),
+            nn.Linear(width, 256),
+            nn.ReLU(),
+            nn.Linear(256, 192),
+            nn.ReLU(),
+            nn.Linear(192, 128),
+            nn.ReLU(),
+            nn.Linear(128, EMBEDDING),
         )
         self.register_buffer("centroids", torch.zeros(2, EMBEDDING))
         self.register_buffer("prior", torch.ones(()))

@@ -18,10 +18,8 @@ class Forecaster(Learner):
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__(layout, settings)
         kpis = len(layout.kpis)
-        self.sample_lead, self.horizon = (
-            settings.usad.history_bins(layout.grid),
-            settings.usad.horizon_bins(layout.grid),
-        )
+        self.sample_lead = settings.usad.history_bins(layout.grid)
+        self.horizon = settings.usad.horizon_bins(layout.grid)
         self.sample_bins = self.sample_lead + self.horizon
         self.wide, self.narrow = nn.LSTM(kpis, 64, batch_first=True), nn.LSTM(64, 32, batch_first=True)
         self.dense = nn.Linear(32, self.horizon * kpis * len(QUANTILES))

@@ -14,7 +14,8 @@ from ml.settings import ModelSettings
 
 # Networks that predict see residuals squashed into this many spreads, so they cannot follow a lasting fault.
 INPUT_BOUND = 1.5
-_BY_BIN = 7
+# How many of the first fields of `Inputs` have an axis of bins, and how many of those mark no value by NaN.
+_BY_BIN, _MEASURED = 7, 3
 
 Account = dict[str, Any]
 """How training went, fit for JSON."""
@@ -60,8 +61,8 @@ class Inputs(NamedTuple):
         wanted, length = starts[:, None] + torch.arange(bins, device=starts.device), self.residual.shape[1]
         at, past = (rows[:, None] * length + wanted.clamp(max=length - 1)).flatten(), (wanted >= length)[..., None]
         parts = [tensor.flatten(0, 1).index_select(0, at).unflatten(0, wanted.shape) for tensor in self[:_BY_BIN]]
-        measured = (part.masked_fill(past, torch.nan) for part in parts[:3])
-        return Inputs(*measured, *parts[3:], *(tensor[rows] for tensor in self[_BY_BIN:]))
+        measured = (part.masked_fill(past, torch.nan) for part in parts[:_MEASURED])
+        return Inputs(*measured, *parts[_MEASURED:], *(tensor[rows] for tensor in self[_BY_BIN:]))
 
 
 class Examples(NamedTuple):

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ml.grid import Floats, Mask
 from ml.series import Series
-
-Mask = NDArray[np.bool_]
 
 # In nats: what the NE's habits would give by chance about once in 20,000 tries, and once in a million.
 _SILENCE_SURPRISE, _STUCK_SURPRISE = 10.0, 14.0
@@ -39,7 +38,7 @@ def stuck(series: Series) -> Mask:
     return found
 
 
-def _run_total(on: NDArray[Any], weight: NDArray[np.floating], lead: int) -> NDArray[np.float64]:
+def _run_total(on: NDArray[Any], weight: NDArray[np.floating], lead: int) -> Floats:
     """(row, bin) after the lead: the weights of the unbroken run that ends there, over `lead` bins at most."""
     total, now = np.pad(np.cumsum(weight, axis=1, dtype=np.float64), ((0, 0), (1, 0))), np.arange(on.shape[1])
     first = np.maximum(np.maximum.accumulate(np.where(on, 0, now + 1), axis=1), now + 1 - lead)

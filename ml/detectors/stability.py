@@ -3,14 +3,15 @@
 import warnings
 
 import numpy as np
-from numpy.typing import NDArray
+
+from ml.grid import Mask, Singles
 
 STABILITY_DAYS = 2
 _BLOCKS_A_DAY = 2
 _UNSTABLE, _RECOVERED = 0.35, 0.7
 
 
-def judge_stability(confidence: NDArray[np.float32]) -> tuple[NDArray[np.bool_], NDArray[np.float32]]:
+def judge_stability(confidence: Singles) -> tuple[Mask, Singles]:
     """From (ne, bin) over STABILITY_DAYS: which NEs end up unstable, and their last half day's median confidence."""
     unstable, latest = np.zeros(len(confidence), dtype=bool), np.full(len(confidence), np.nan, dtype=np.float32)
     for block in np.array_split(confidence, min(STABILITY_DAYS * _BLOCKS_A_DAY, confidence.shape[1]), axis=1):

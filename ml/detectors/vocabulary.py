@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.grid import Ints, Singles
 
 # Up to this many distinct values are always categories: bands, vendors, cell types.
 _FEW = 12
@@ -42,7 +41,7 @@ class Vocabulary:
                 categories[name] = sorted(text for text, _ in counts.most_common(_MOST_CATEGORIES))
         return cls(categories, reals)
 
-    def encode(self, context: Sequence[Mapping[str, str]]) -> tuple[Ints, NDArray[np.float32]]:
+    def encode(self, context: Sequence[Mapping[str, str]]) -> tuple[Ints, Singles]:
         """Category codes (row, attribute) and standardised reals (row, attribute); 0 for what is unknown."""
         codes = np.zeros((len(context), len(self.categories)), dtype=np.int64)
         for column, (name, known) in enumerate(self.categories.items()):

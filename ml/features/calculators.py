@@ -11,6 +11,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from tsfresh.feature_extraction import ComprehensiveFCParameters, feature_calculators
 
+from ml.grid import Floats
+
 CALCULATORS: dict[str, Any] = {name: f for name, f in vars(feature_calculators).items() if hasattr(f, "fctype")}
 
 # A combiner's signature hides its parameters. tsfresh's default settings show them, all but these.
@@ -54,12 +56,12 @@ def try_out(statistic: str, parameters: Mapping[str, Any]) -> None:
 def roll(
     statistic: str,
     parameters: Mapping[str, Any],
-    series: NDArray[np.float64],
+    series: Floats,
     window: int,
     lead: int,
     fewest_present: int,
     period_s: int,
-) -> NDArray[np.float64]:
+) -> Floats:
     """The calculator over the present values of each window of `series` (ne, bin), as `(ne, bin - lead)`."""
     calculate = _bind(statistic, parameters, period_s)
     out = np.full((series.shape[0], series.shape[1] - lead), np.nan)
@@ -81,14 +83,14 @@ def roll(
 
 def _bind(
     statistic: str, parameters: Mapping[str, Any], period_s: int
-) -> Callable[[NDArray[np.float64], NDArray[np.integer]], float]:
+) -> Callable[[Floats, NDArray[np.integer]], float]:
     """A function of a window's present values and of the bins they are in."""
     function = CALCULATORS[statistic]
     arguments = {name: _argument(name, value) for name, value in parameters.items()}
     wants_series = getattr(function, "input", None) == "pd.Series"
     wants_times = getattr(function, "index_type", None) is pd.DatetimeIndex
 
-    def calculate(x: NDArray[np.float64], bins: NDArray[np.integer]) -> float:
+    def calculate(x: Floats, bins: NDArray[np.integer]) -> float:
         data = x
         if wants_series:
             data = pd.Series(x, index=pd.to_datetime(bins * period_s, unit="s") if wants_times else None)

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from ml.features.catalogue import CURRENT, WEEKDAY, Feature
 from ml.features.kernels import FAMILIES, fewest_present
+from ml.grid import Floats
 
 
 def compute_features(
-    values: NDArray[np.float64],
+    values: Floats,
     counters: Sequence[str],
     features: Sequence[Feature],
     window: int,
@@ -18,7 +19,7 @@ def compute_features(
     weekday: NDArray[np.integer],
     *,
     period_s: int = 3600,
-) -> NDArray[np.float64]:
+) -> Floats:
     """The features of the window that ends with each bin from `lead` on: `(feature, ne, bin - lead)`, C-contiguous.
 
     `values` is `(ne, bin, counter)`, and is not copied if it is a view of a C-contiguous `(counter, ne, bin)` array.
@@ -55,9 +56,7 @@ def compute_features(
     return out
 
 
-def _run_kernels(
-    series: NDArray[np.float64], row_of: dict[str, int], window: int, lead: int, out: NDArray[np.float64]
-) -> None:
+def _run_kernels(series: Floats, row_of: dict[str, int], window: int, lead: int, out: Floats) -> None:
     series = np.ascontiguousarray(series, dtype=np.float64).view()
     # numba would compile once for read-only input, such as Arrow's, and again for writeable input.
     series.flags.writeable = False
@@ -68,7 +67,7 @@ def _run_kernels(
 
 
 def _check(
-    values: NDArray[np.float64],
+    values: Floats,
     counters: Sequence[str],
     features: Sequence[Feature],
     window: int,

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.grid import Floats, Ints
 
-Floats = NDArray[np.float64]
 Codes = NDArray[np.int8]
 
 # Odd, so that an NE's constant value falls in the middle of a bin. The time grows with the square.

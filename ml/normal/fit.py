@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ml.grid import Grid
+from ml.grid import Floats, Grid, Singles
 from ml.normal.habits import count_repeats, count_reports, lasting_change, relations, widen_for_tails
-from ml.normal.seasonal import Floats, Peers, Singles, find_peers, fit_seasons
+from ml.normal.seasonal import Peers, find_peers, fit_seasons
 from ml.series import Normal
 from ml.settings import NORMAL_DAYS
 
@@ -25,10 +25,8 @@ def fit_normal(
     if bins != len(held) * grid.per_day:
         raise ValueError(f"{len(held)} days are {len(held) * grid.per_day} bins, but values has {bins}")
     by_kpi = np.asarray(values, dtype=np.float64).transpose(2, 0, 1)
-    peers, step = (
-        find_peers(grid, held, day, look_ahead_until),
-        _CHUNK_VALUES // (NORMAL_DAYS * grid.per_day * kpis) + 1,
-    )
+    peers = find_peers(grid, held, day, look_ahead_until)
+    step = _CHUNK_VALUES // (NORMAL_DAYS * grid.per_day * kpis) + 1
     chunks = (slice(first, first + step) for first in range(0, nes, step))
     return Normal.joined(
         [_fit(np.ascontiguousarray(by_kpi[:, rows]), features[rows], grid, held, day, peers) for rows in chunks]

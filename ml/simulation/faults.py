@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.simulation.traffic import COUNTERS, Floats
+from ml.grid import Floats
+from ml.simulation.traffic import COUNTERS
 
 # Counter name to `(ne, bin)`.
 _Columns = dict[str, Floats]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml.grid import DAY_S, Grid
+from ml.grid import DAY_S, Floats, Grid
 from ml.simulation.faults import Fault, inject
-from ml.simulation.traffic import CELLS_PER_SITE, COUNTERS, Floats, Traffic
+from ml.simulation.traffic import CELLS_PER_SITE, COUNTERS, Traffic
 
 _HOUR_S = 3600
 _DAYTIME_KINDS = ("sleeping", "setup_failures", "traffic_drop", "spike")

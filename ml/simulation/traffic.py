@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Grid
-
-Floats = NDArray[np.float64]
+from ml.grid import Floats, Grid, Ints
 
 # Events per bin, but for volumes (MB per bin), users (the mean connected) and the last two (percent).
 COUNTERS = (
@@ -88,7 +86,7 @@ class Traffic:
         nes = [f"{site}-{cell + 1}" for cell in range(CELLS_PER_SITE)]
         return nes, [place | {"band": _BANDS[band]} for band in bands], self._values(cell_type, bands, rng)
 
-    def _values(self, cell_type: str, bands: NDArray[np.int64], rng: np.random.Generator) -> Floats:
+    def _values(self, cell_type: str, bands: Ints, rng: np.random.Generator) -> Floats:
         kind = _CELL_TYPES[cell_type]
         hours = self._period_s / 3600
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.features.catalogue import WEEKDAY, Feature
-from ml.grid import Ints
-from pipelines.dense import Floats, read_dense
+from ml.grid import Floats, Ints
+from pipelines.dense import read_dense
 from pipelines.feed.exclusions import Exclusions
 from pipelines.ingest.census import Census
 from pipelines.ingest.counters import fresh_counters

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ml.grid import Grid, Ints
+from ml.grid import Floats, Grid, Ints
 from pipelines.days import seconds
-from pipelines.dense import Floats, positions, to_floats
+from pipelines.dense import positions, to_floats
 from pipelines.ingest.meaning import Derived, Meaning, SourceRules
 
 KEYS = ("ne", "time", "_modified_at", "_read_id", "_row", "_source")

@@ -109,9 +109,9 @@ class _Resolver:
         rules = [self._rules(source, index, index in rules_of.values()) for index, source in enumerate(sources)]
         rules.append(AS_READ)
 
+        targets = {new for source in rules for era in source.eras for new in era.rename.values()}
         for counter in self.counters:
             delivered_by = self.names.sources.get(counter) or labels
-            targets = {new for source in rules for era in source.eras for new in era.rename.values()}
             if counter not in targets and all(counter in rules[rules_of[s]].eras[0].rename for s in delivered_by):
                 del self.known[counter]
         kpis = []

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S, Ints
+from ml.grid import DAY_S, Floats, Ints
 from pipelines.days import TIMESTAMP, timestamps
-from pipelines.dense import Floats, from_floats
+from pipelines.dense import from_floats
 from pipelines.engine import run_on_threads
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, digest

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+NO_OFFSET = "Its stamps have no offset. Unless they are in UTC, give --timezone."
+
 
 @dataclass(frozen=True)
 class Hints:

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ml.grid import DAY_S
-from ml.ratios import Floats
+from ml.grid import DAY_S, Floats
 from pipelines.survey.meanings import Meaning
 from pipelines.survey.sample import Sample
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.ratios import Floats, find_ratios
+from ml.grid import Floats
+from ml.ratios import find_ratios
 from pipelines.formulas import Formula
 from pipelines.ingest.names import plain_name
 from pipelines.survey.kinds import is_share
@@ -46,8 +47,11 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
     wholes |= _named_pairs(sample, meanings, sorted(counts))
     ratios, taken = [], {*sample.columns, *sample.names}
 
-    def add(name: str, part: int, whole: int, bad: Bad | None, family: str | None) -> None:
-        name = next(free for n in range(len(taken) + 2) if (free := f"{name}_{n + 1}" if n else name) not in taken)
+    def add(stem: str, part: int, whole: int, bad: Bad | None, family: str | None) -> None:
+        name, number = stem, 1
+        while name in taken:
+            number += 1
+            name = f"{stem}_{number}"
         taken.add(name)
         formula = f"{_term(sample, part)} / {_term(sample, whole)}"
         values = sample.values[part] / np.where(sample.values[whole] > 0, sample.values[whole], np.nan)

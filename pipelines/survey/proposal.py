@@ -32,7 +32,9 @@ class Proposal:
 def propose(exports: list[Export], timezone: str | None) -> Proposal:
     period_s = _common_period(exports)
     sample = join([chunk for export in exports for chunk in export.excerpt.chunks])
-    sources, lines, totals = [], list[str](), set[str]()
+    sources = []
+    lines: list[str] = []
+    totals: set[str] = set()
     columns: list[set[str]] = []
     for export in exports:
         own = sample if len(exports) == 1 else join(export.excerpt.chunks)

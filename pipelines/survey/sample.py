@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import Ints
-from ml.ratios import Floats
+from ml.grid import Floats, Ints
 from pipelines.config.layout import Layout
 from pipelines.errors import InputError
 from pipelines.ingest.discovery import Found

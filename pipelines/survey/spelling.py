@@ -1,7 +1,7 @@
 """Spells a domain's settings as short, commented YAML in which any name stays the text that it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -59,7 +59,7 @@ def _block(settings: dict[str, Any]) -> Iterator[str]:
             yield f"{name}: {flow(value)}{comment}"
             continue
         yield f"{name}:{comment}"
-        yield from _indented(iter(below))
+        yield from _indented(below)
 
 
 def _wrapped(items: list[str] | tuple[str, ...]) -> Iterator[str]:
@@ -73,5 +73,5 @@ def _wrapped(items: list[str] | tuple[str, ...]) -> Iterator[str]:
     yield f"{line}]"
 
 
-def _indented(lines: Iterator[str]) -> Iterator[str]:
+def _indented(lines: Iterable[str]) -> Iterator[str]:
     return (f"  {line}" for line in lines)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.ratios import Floats
+from ml.grid import Floats
 from pipelines.survey.kinds import is_share, level_kind
 from pipelines.survey.kpis import Ratio
 from pipelines.survey.meanings import FAMILIES, Bad, Meaning

@@ -12,7 +12,7 @@ from pipelines.ingest.readers.unpack import members
 from pipelines.ingest.readers.xml.chunks import NO_MEASUREMENTS
 from pipelines.ingest.readers.xml.parsing import read_rows
 from pipelines.ingest.readers.xml.rows import Row, Types
-from pipelines.survey.findings import Findings, Hints, counted
+from pipelines.survey.findings import NO_OFFSET, Findings, Hints, counted
 
 _MOST_FILES = 200
 _MOST_ROWS = 400_000
@@ -69,7 +69,7 @@ def survey_xml(uris: Sequence[str], hints: Hints) -> list[Findings]:
         lengths = ", ".join(map(spell_duration, sorted(found.rows_by_length)))
         notes.append(f"Its periods differ ({lengths}); the longest is taken.")
     if not found.zoned and not hints.timezone:
-        notes.append("Its stamps have no offset. Unless they are in UTC, give --timezone.")
+        notes.append(NO_OFFSET)
     if problems:
         notes.append(f"{len(problems)} of the files looked at cannot be read. The first: {problems[0]}")
     return [Findings(tuple(uris), {"object": chosen, "context": ["element"]}, period_s, ("element",), tuple(notes))]

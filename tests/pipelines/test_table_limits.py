@@ -13,7 +13,8 @@ import pytest
 
 from pipelines.config.layout import Layout
 from pipelines.errors import InputError, KpiwatchError
-from pipelines.ingest.readers.export import read_export, read_text_table
+from pipelines.ingest.readers.export import read_export
+from pipelines.ingest.readers.lists import read_text_table
 from pipelines.survey.findings import Hints
 from pipelines.survey.tables import survey_tables
 from tests import vendors

@@ -11,7 +11,8 @@ from pipelines.config.layout import Layout
 from pipelines.config.source import Source
 from pipelines.errors import InputError
 from pipelines.ingest.readers import delimited
-from pipelines.ingest.readers.export import join_nes, read_export, read_text_table
+from pipelines.ingest.readers.export import read_export
+from pipelines.ingest.readers.lists import join_nes, read_text_table
 from pipelines.labels import read_labels
 from tests.support import Folder
 from tests.vendors import clean, workbook_bytes

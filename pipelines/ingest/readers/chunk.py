@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.grid import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Chunk:
     """(row,): the start of each measured period, in epoch seconds."""
     counters: tuple[str, ...]
     """As the file spells them; no two alike."""
-    values: NDArray[np.float64]
+    values: Floats
     """(counter, row); NaN is no value."""
     context: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By NE, what the file says of it: its last non-empty value in each of the layout's `context` columns."""

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S, Ints
+from ml.grid import DAY_S, Floats, Ints
 from pipelines.config.layout import Layout
 from pipelines.errors import InputError
 from pipelines.ingest.readers.chunk import Chunk
@@ -18,7 +18,7 @@ from pipelines.ingest.readers.long import widen
 from pipelines.ingest.readers.numbers import read_numbers
 from pipelines.ingest.readers.refusals import Refusals
 from pipelines.ingest.readers.stamps import Stamps, read_hours, read_stamps
-from pipelines.ingest.readers.table import Floats, Rows, Table, distinct, is_unnamed, mask, match_columns
+from pipelines.ingest.readers.table import Rows, Table, distinct, is_unnamed, mask, match_columns
 from pipelines.ingest.readers.zones import LocalTime
 
 
@@ -45,8 +45,8 @@ class _Conversion:
         self.context = {name: own[name] for name in layout.context if name in own}
         self.counter = [own[layout.counter]] if layout.counter else []
         taken = set(own.values())
-        self.measures = [own[layout.value]] if layout.value else [n for n in names if n not in taken]
-        self.measures = [name for name in self.measures if layout.value or not is_unnamed(name)]
+        others = [name for name in names if name not in taken and not is_unnamed(name)]
+        self.measures = [own[layout.value]] if layout.value else others
         self.plain = set(self.measures)
         """Columns whose last batch was bare numbers."""
         self.numeric = set(self.measures if layout.value else ())
@@ -109,7 +109,10 @@ class _Conversion:
             else:
                 with refusals.at_cells(name, lambda index: int(kept[index])):
                     numbers = read_numbers(column, self.layout.decimal, name)
-                (self.plain.add if numbers.bad is None else self.plain.discard)(name)
+                if numbers.bad is None:
+                    self.plain.add(name)
+                else:
+                    self.plain.discard(name)
                 if numbers.is_text and name not in self.numeric:
                     self.text.add(name)
                     continue

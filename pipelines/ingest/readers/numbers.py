@@ -6,7 +6,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.ingest.readers.table import CellError, Floats, Mask, as_text, mask
+from ml.grid import Floats, Mask
+from pipelines.ingest.readers.table import CellError, as_text, mask
 
 _NO_VALUE = (
     *("", "-", "--", "---", "\u2013", "\u2014", "/", "/0", "?", "\\N", "NIL", "NULL", "None", "NaN", "NA", "N/A"),
@@ -82,10 +83,10 @@ def normalised(text: pa.Array, name: str) -> pa.Array:
 
 def spelled_with(text: pa.Array, decimal: str) -> Mask:
     other = OTHER_MARK[decimal]
-    # Groups of two are Indian.
-    whole = rf"\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}"
-    if decimal == ",":
-        whole = whole.rpartition("|")[0]
+    whole = rf"\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+"
+    if decimal == ".":
+        # Groups of two are Indian.
+        whole += r"|[1-9]\d?(,\d\d)+,\d{3}"
     pattern = rf"^[-+]?(({whole})([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d{{1,3}})? ?%?$"
     return mask(pc.match_substring_regex(text, pattern))
 

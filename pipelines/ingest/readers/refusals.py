@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 import pyarrow as pa
 
-from ml.grid import Ints
+from ml.grid import Ints, Mask
 from pipelines.errors import InputError
 from pipelines.ingest.readers.ids import clean_ids
-from pipelines.ingest.readers.table import CellError, Mask, Rows, column_names, is_remark, is_unnamed, loose, shown
+from pipelines.ingest.readers.table import CellError, Rows, column_names, is_remark, is_unnamed, loose, shown
 
 
 class Refusals:
@@ -52,7 +52,7 @@ class Refusals:
             self.problem = self.problem or self._describe(int(rows[0]), [column], f"{reason} The row's rest is read.")
 
     @contextmanager
-    def at_cells(self, column: str, row_of: Callable[[int], int] = int) -> Iterator[None]:
+    def at_cells(self, column: str, row_of: Callable[[int], int]) -> Iterator[None]:
         try:
             yield
         except CellError as error:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ml.grid import DAY_S
+from ml.grid import DAY_S, Floats, Mask
 from pipelines.days import day_number
-from pipelines.ingest.readers.table import CellError, Floats, Mask, as_text, tidy
+from pipelines.ingest.readers.table import CellError, as_text, tidy
 
 ORDERS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.grid import Ints, Mask
 from pipelines.errors import InputError
 
 MAX_COLUMNS = 20_000
@@ -20,8 +19,6 @@ MAX_COLUMNS = 20_000
 TOP_ROWS = 100
 BATCH_CELLS = 1 << 21
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 HeaderFinder = Callable[[list[list[str]]], int | None]
 """Given the top rows, says which one is the header."""
 

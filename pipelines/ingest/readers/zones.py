@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import Ints
+from ml.grid import Floats, Ints
 from pipelines.ingest.readers.stamps import Stamps
-from pipelines.ingest.readers.table import Floats
 
 
 class LocalTime:

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import Ints
+from ml.grid import Ints, Mask
 from pipelines.ingest.readers.ids import clean_ids
 from pipelines.ingest.readers.numbers import filled_cells, mostly_words, normalised, spelled_with
-from pipelines.ingest.readers.table import Mask, distinct, mask
+from pipelines.ingest.readers.table import distinct, mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from pipelines.errors import ConfigError, InputError, KpiwatchError, nearest, so
 from pipelines.ingest.readers.opening import placed
 from pipelines.ingest.readers.stamps import ORDERS
 from pipelines.ingest.readers.table import is_unnamed, match_columns
-from pipelines.survey.findings import Findings, Hints, counted
+from pipelines.survey.findings import NO_OFFSET, Findings, Hints, counted
 from pipelines.survey.tables.columns import Column, combine, follows
 from pipelines.survey.tables.identity import FLAG_NAME, find_identity, is_row_number
 from pipelines.survey.tables.roles import find_context, find_long, find_parents
@@ -248,7 +248,7 @@ def _time_notes(times: Times, period_s: int | None, hints: Hints) -> Iterator[st
     side = "end" if times.ends else "start"
     yield f"Time is in {' and '.join(map(repr, _names(times.columns)))}{order}, and marks the {side} of each {period}."
     if not times.zoned and not hints.timezone:
-        yield "Its stamps have no offset. Unless they are in UTC, give --timezone."
+        yield NO_OFFSET
 
 
 def _column_notes(

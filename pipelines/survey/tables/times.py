@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.grid import DAY_S, Ints
+from ml.grid import DAY_S, Floats, Ints
 from pipelines.errors import ConfigError, InputError
 from pipelines.ingest.readers.stamps import ORDERS, possible_orders, read_hours, read_stamps, readings, spell_date
-from pipelines.ingest.readers.table import CellError, Floats, shown
+from pipelines.ingest.readers.table import CellError, shown
 from pipelines.survey.tables.columns import Column, follows
 
 _TIME_NAME = r"time|date|stamp|epoch|\b(ts|day|period|start|begin)\b"
@@ -125,8 +125,10 @@ def _holds_stamps(column: Column) -> bool:
 def _date_order(column: Column, given: str | None) -> str | None:
     texts = column.values.to_pylist()
     orders = possible_orders(texts)
-    if orders == [None] or given:
-        return None if orders == [None] else given
+    if orders == [None]:
+        return None
+    if given:
+        return given
     open_dates = [text for text in texts if readings(text) and None not in readings(text)]
     if len(orders) > 1 and "-" not in open_dates[0][:4]:
         # 13/03/25 is not meant as the year 2013.
