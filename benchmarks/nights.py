@@ -75,6 +75,8 @@ def main(options, folder):
         timed(f"the newest bin, 00:{15 * newest:02}", fleet, "run", *days(history + 1))
     timed("nothing new", fleet, "run", *days(history - 1, history + 1))
     timed("alarms", fleet, "alarms")
+    timed("report", fleet, "report")
+    print(f"  {(fleet.folder / 'report.html').stat().st_size / 2**20:.1f} MB")
     timed("--help", fleet, "--help")
     if options.backfill:
         backfill(fleet, history + 1)

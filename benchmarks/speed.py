@@ -14,6 +14,7 @@ PARTS = {
     "large": ["nights", "--nes", "5000"],
     "fleet": ["scale", "fleet"],
     "history": ["scale", "history"],
+    "live": ["live"],
 }
 
 if __name__ == "__main__":

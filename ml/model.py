@@ -131,6 +131,8 @@ class Model:
         _, bins, kpis = series.values.shape
         if kpis != len(self.layout.kpis) or series.grid.period_s != self.layout.grid.period_s:
             raise ValueError(f"a series of {kpis} KPIs every {series.grid.period_s} s does not fit the model")
+        if not len(series):
+            raise ValueError("a series without rows cannot be scored")
         step = _CHUNK_VALUES[self.device.type] // (bins * kpis) + 1
         for row in range(0, len(series), step):
             part = series.take(slice(row, row + step)).between(series.lead, bins, self.lead_bins)

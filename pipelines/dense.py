@@ -7,13 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ml.grid import Grid, Ints
+from ml.grid import Floats, Grid, Ints, Mask
 from pipelines.days import seconds, timestamps
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.refresh import Stretch
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 def within(table: Snapshot, grid: Grid, bins: range) -> Snapshot:

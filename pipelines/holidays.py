@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ml.grid import Grid
+from ml.grid import Grid, Mask
 from ml.settings import NORMAL_DAYS
-from pipelines.dense import Mask
 from pipelines.feed.profile import read_profile
 from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import Snapshot

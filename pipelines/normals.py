@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from ml.detectors.stability import STABILITY_DAYS, judge_stability
+from ml.grid import Mask
 from ml.series import Normal
 from ml.settings import NORMAL_DAYS
 from pipelines.days import timestamps
-from pipelines.dense import Mask, from_floats, positions, within
+from pipelines.dense import from_floats, positions, within
 from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest

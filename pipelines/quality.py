@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.features.catalogue import CURRENT, Feature
+from ml.grid import Floats, Singles
 from ml.ratios import find_ratios
-from ml.series import Singles
-from pipelines.dense import Floats
 from pipelines.features.sample import NES, Sampler
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import Derived, resolve_meaning

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
 from ml.detectors.rules import stuck, unusual_silence
-from ml.grid import Ints
+from ml.grid import Floats, Ints, Mask
 from ml.series import cut
 from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
-from pipelines.dense import Floats, Mask, from_floats, write_dense
+from pipelines.dense import from_floats, write_dense
 from pipelines.ingest.meaning import watched
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import DataFile

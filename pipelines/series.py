@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.detectors.stability import STABILITY_DAYS
-from ml.grid import Grid
-from ml.series import Normal, Series, Singles, cut
+from ml.grid import Floats, Grid, Mask, Singles
+from ml.series import Normal, Series, cut
 from pipelines.days import overlap
-from pipelines.dense import Floats, Mask, read_dense, row_lists, within
+from pipelines.dense import read_dense, row_lists, within
 from pipelines.features.build import build_features
 from pipelines.feed.exclusions import Exclusions
 from pipelines.holidays import Holidays

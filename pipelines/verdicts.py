@@ -93,7 +93,7 @@ def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
 def nes_by_parent(work: Work) -> dict[str, list[str]]:
     context, under = Context.load(work).on(FOREVER_S), dict[str, list[str]]()
     for ne, attributes in context.items():
-        for parent in {attributes.get(name) for name in (work.domain.parents)}:
+        for parent in {attributes.get(name) for name in work.domain.parents}:
             if parent and parent not in context:
                 under.setdefault(parent, []).append(ne)
     return under

@@ -50,7 +50,7 @@ class TestAStoredLake:
 
         assert folder.cli("alarms", "--format", "json") == 0
         assert {alarm["alarm_id"] for alarm in json.loads(capsys.readouterr().out)} == set(folder.standing().alarm_id)
-        for command, said in (["models"], "the start on"), (["label", "list"], "power cut"):
+        for command, said in (["models"], "all days"), (["label", "list"], "power cut"):
             assert folder.cli(*command) == 0
             assert said in capsys.readouterr().out
 

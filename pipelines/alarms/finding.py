@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from ml.alarms.episodes import ABSORBED_DAYS, Ongoing, Track, find_episodes, held_after_bins
 from ml.alarms.feedback import REMEMBERED_DAYS, repeat_level
 from ml.alarms.severity import LARGE
-from ml.grid import DAY_S, Grid, Ints
+from ml.grid import DAY_S, Grid, Ints, Mask
 from pipelines.alarms.describe import Describer
 from pipelines.alarms.holds import Holds
 from pipelines.alarms.records import Record
 from pipelines.days import TIMESTAMP, seconds
-from pipelines.dense import Mask, positions
+from pipelines.dense import positions
 from pipelines.lake.snapshot import Snapshot
 from pipelines.scores import SILENT_SCORE
 from pipelines.verdicts import Verdict

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.alarms.episodes import held_after_bins
-from ml.alarms.lasting import Floats, Hold, find_hold, still_faulty
-from ml.grid import Ints
-from pipelines.dense import Mask
+from ml.alarms.lasting import Hold, find_hold, still_faulty
+from ml.grid import Floats, Ints, Mask
 from pipelines.lake.snapshot import Snapshot
 from pipelines.normals import read_normal
 from pipelines.series import Shelf

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml.grid import Grid
+from ml.grid import Floats, Grid, Mask
 from ml.metrics import Event
 from pipelines.alarms.records import read_records
 from pipelines.days import overlap
-from pipelines.dense import Floats, Mask
 from pipelines.feed.faults import update_feed_faults
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import resolve_meaning

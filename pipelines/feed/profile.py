@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.feed import Profile, fleet_sums
-from ml.grid import Grid, Ints
+from ml.grid import Floats, Grid, Ints
 from pipelines.days import seconds, timestamps
-from pipelines.dense import Floats, positions, read_dense, row_lists, within
+from pipelines.dense import positions, read_dense, row_lists, within
 from pipelines.engine import run_on_threads
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import resolve_meaning, watched

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import Grid, Ints
+from ml.grid import Grid, Ints, Mask
 from pipelines.days import seconds, timestamps
-from pipelines.dense import Mask, within
+from pipelines.dense import within
 from pipelines.ingest.ledger import Ledger
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest

@@ -10,7 +10,7 @@ from pipelines.errors import InputError, some
 from pipelines.ingest.census import Census
 from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import look_at
-from pipelines.ingest.readers.export import join_nes, read_text_table
+from pipelines.ingest.readers.lists import join_nes, read_text_table
 from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import CONTEXT, SCORES
 from pipelines.work import Outcome, Work

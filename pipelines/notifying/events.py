@@ -13,22 +13,19 @@ _NEWS_S = 2 * DAY_S
 _NES_NAMED = 10
 
 
-def incident_events(
-    work: Work, incidents: list[Record], alarms: list[Record], told: list[Record], least: str
-) -> Iterator[Record]:
-    """`told` are one receiver's events, oldest first, and `least` is its severity."""
+def incident_events(work: Work, incidents: list[Record], told: list[Record], least: str) -> Iterator[Record]:
+    """`incidents` are as listed, `told` are one receiver's events, oldest first, and `least` is its severity."""
     history: dict[str, list[Record]] = {}
     for event in told:
         history.setdefault(event["incident_id"], []).append(event)
-    by_id = {alarm["alarm_id"]: alarm for alarm in alarms}
     for incident in sorted(incidents, key=lambda incident: incident["raised_at"]):
-        members, before = [by_id[name] for name in incident["alarm_ids"]], history.pop(incident["incident_id"], [])
-        ends_s = [alarm["last_abnormal_at"] for alarm in members] or [incident["cleared_at"] or work.now_s]
-        if kind := _news(incident, before, least, recent=max(ends_s) > work.now_s - _NEWS_S):
-            yield _event(incident, kind, len(before)) | _words(work, incident, kind, members)
+        before = history.pop(incident["incident_id"], [])
+        if kind := _news(incident, before, least, recent=incident["last_abnormal_at"] > work.now_s - _NEWS_S):
+            yield _event(incident, kind, len(before)) | _words(work, incident, kind)
     for name, before in history.items():
         if name and before[-1]["state"] == "active":
-            joined = by_id.get(f"A{name[1:]}", {}).get("incident_id") or "another incident"
+            holders = (other["incident_id"] for other in incidents if f"A{name[1:]}" in other["alarm_ids"])
+            joined = next(holders, "another incident")
             words = {"title": f"[kpiwatch {work.name}] withdrawn: {name}", "body": f"It is now part of {joined}."}
             yield _event(before[-1] | {"state": "withdrawn"}, "withdrawn", len(before)) | words
 
@@ -49,7 +46,8 @@ def _event(incident: Record, kind: str, earlier: int) -> Record:
     return about | {"event_id": f"{incident['incident_id']}.{earlier + 1}", "kind": kind}
 
 
-def _words(work: Work, incident: Record, kind: str, alarms: list[Record]) -> Record:
+def _words(work: Work, incident: Record, kind: str) -> Record:
+    alarms = incident["alarms"]
     started, cleared = (local(incident[edge], work.domain.timezone) for edge in ("started_at", "cleared_at"))
     ending = {"active": "still active", "cleared": f"cleared {cleared}", "withdrawn": "newer data disproves it"}
     lines = [incident["summary"], f"Started {started}; {ending[incident['state']]}."]

@@ -5,9 +5,10 @@ from contextlib import suppress
 import pyarrow.compute as pc
 
 from ml.grid import DAY_S
+from pipelines.alarms.listing import Wanted, listed_incidents
 from pipelines.alarms.records import Record, read_records, to_table
 from pipelines.days import to_date
-from pipelines.lake.tables import ALARMS, DELIVERIES, INCIDENTS, NOTIFICATIONS
+from pipelines.lake.tables import DELIVERIES, NOTIFICATIONS
 from pipelines.notifying.events import incident_events
 from pipelines.notifying.sending import beat, send
 from pipelines.text import printable
@@ -23,12 +24,11 @@ def notify(work: Work) -> Outcome:
     if work.config.notify:
         # The first lock keeps the two tables in step, and the order of two runs' events right.
         with work.lock("alarms"), work.lock("notifications"):
-            incidents, alarms, told = (read_records(work.table(t)) for t in (INCIDENTS, ALARMS, NOTIFICATIONS))
+            incidents = listed_incidents([Wanted(work, states=("active", "cleared", "withdrawn"))])
+            told = sorted(read_records(work.table(NOTIFICATIONS)), key=lambda event: event["number"])
             for name, receiver in work.config.notify.items():
-                own = sorted((event for event in told if event["receiver"] == name), key=lambda event: event["number"])
-                events += [
-                    e | {"receiver": name} for e in incident_events(work, incidents, alarms, own, receiver.severity)
-                ]
+                own = [event for event in told if event["receiver"] == name]
+                events += [e | {"receiver": name} for e in incident_events(work, incidents, own, receiver.severity)]
             _store(work, events)
     waiting = deliver(work)
     beat(work)

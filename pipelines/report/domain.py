@@ -1,9 +1,8 @@
-"""One domain as the report sees it: each table read once, in the operator's own names."""
+"""One domain as the report sees it: its NEs, their parents, and the operator's own names."""
 
 from functools import cached_property
 
 from ml.grid import DAY_S
-from pipelines.alarms.listing import Wanted, listed_alarms
 from pipelines.alarms.records import Record
 from pipelines.days import day_number
 from pipelines.ingest.census import Census
@@ -18,7 +17,6 @@ from pipelines.work import Work
 class DomainView:
     def __init__(self, work: Work, until_s: int) -> None:
         self.work, self.name, self.census, self.context = work, work.name, Census.load(work), Context.load(work)
-        self.alarms = listed_alarms([Wanted(work)])
         self.drift: dict[int, Record] = {day_number(row["day"]): row for row in work.table(DRIFT).records()}
         retired = {verdict.ne for verdict in read_verdicts(work, "retire") if verdict.start_s < until_s - DAY_S}
         self.nes = [ne for ne in self.census.nes_before(int(work.grid.bin_at(until_s))) if ne not in retired]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.grid import DAY_S
-from pipelines.alarms.listing import Wanted, listed_incidents
+from pipelines.alarms.listing import listed_alarms, listed_incidents
 from pipelines.days import TIMESTAMP, day_number, to_date
 from pipelines.drift import DRIFTED_RATIO
 from pipelines.errors import some
@@ -39,7 +39,7 @@ def feed_health(view: DomainView, window: Window) -> Iterator[Finding]:
     if bins and view.nes:
         share = min(census.readings_per_bin(bins).mean() / len(view.nes), 1)
         yield Finding(share >= _FULL_COVERAGE, f"{len(view.nes):,} NEs sent {share:.1%} of their readings.")
-    for incident in listed_incidents([Wanted(work, window.start_s, window.stop_s)]):
+    for incident in listed_incidents([window.wanted(work)]):
         if not incident["alarms"]:
             yield Finding(False, f"From {local(incident['started_at'], grid.timezone)}: {incident['summary']}.")
     days = range(window.start_s // DAY_S, -(-window.stop_s // DAY_S))
@@ -65,7 +65,7 @@ def model_health(view: DomainView, window: Window) -> Iterator[Finding]:
     if window.start_s < version.validated_until * DAY_S:
         yield Finding(True, "It has seen days of this report, so they are no test of it.")
     if rule := in_force(work).get(version.number):
-        raised = sum(window.start_s <= alarm["started_at"] < window.stop_s for alarm in view.alarms)
+        raised = sum(alarm["started_at"] >= window.start_s for alarm in listed_alarms([window.wanted(work)]))
         yield Finding(True, f"Alarms raised: {raised:,}. The budget allows {rule['budget']:.3g} false ones a day.")
     if measured := [row for on, row in sorted(view.drift.items()) if on <= day and row["ratio"]]:
         ratio = measured[-1]["ratio"]

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ml.grid import DAY_S
-from pipelines.alarms.listing import Wanted, listed_incidents
+from pipelines.alarms.listing import Wanted, listed_alarms, listed_incidents
 from pipelines.alarms.records import Record
 from pipelines.report.domain import DomainView
 from pipelines.report.plots import kpi_plot
 from pipelines.report.window import Window
 
 _KPIS_PLOTTED = 3
-_AROUND_S, _LONGEST_PLOT_S = 6 * 3600, 7 * DAY_S
+_AROUND_S, _AROUND_BINS, _LONGEST_PLOT_S = 2 * 3600, 24, 7 * DAY_S
 _MOST_LINKS = 5
 
 
@@ -54,8 +54,8 @@ class Entry:
         if not self.alarms:
             return []
         alarm, work = self.alarms[0], self.view.work
-        episode, around_s = (alarm["started_at"], alarm["last_abnormal_at"]), max(_AROUND_S, 18 * work.grid.period_s)
-        around_s = max(around_s if work.grid.period_s > 300 else around_s // 3, (episode[1] - episode[0]) // 2)
+        episode = alarm["started_at"], alarm["last_abnormal_at"]
+        around_s = max(_AROUND_S, _AROUND_BINS * work.grid.period_s, (episode[1] - episode[0]) // 2)
         stop_s = min(episode[1] + around_s // 2, int(work.grid.start_s(self.view.census.due.stop)))
         window = Window(max(episode[0] - around_s, stop_s - _LONGEST_PLOT_S), stop_s, work.domain.timezone)
         traces, plots = self.view.tracer.kpis(alarm["ne"], window), []
@@ -70,11 +70,9 @@ class Entry:
 
 
 def ranked_entries(views: list[DomainView], window: Window) -> list[Entry]:
-    by_name, wanted = (
-        {view.name: view for view in views},
-        [Wanted(v.work, window.start_s, window.stop_s) for v in views],
-    )
-    entries = [Entry(by_name[each["domain"]], each, rank) for rank, each in enumerate(listed_incidents(wanted), 1)]
+    by_name = {view.name: view for view in views}
+    incidents = listed_incidents([window.wanted(view.work) for view in views])
+    entries = [Entry(by_name[incident["domain"]], incident, rank) for rank, incident in enumerate(incidents, 1)]
     _link(entries)
     return entries
 
@@ -94,9 +92,9 @@ def _link(entries: list[Entry]) -> None:
 
 def repeat_offenders(view: DomainView, window: Window, days: int, most: int) -> list[Record]:
     """NEs with the most alarms in so many days before the window's end."""
-    lately, by_ne = Window(min(window.stop_s - days * DAY_S, window.start_s), window.stop_s, ""), defaultdict(list)
-    for alarm in view.alarms:
-        if alarm["verdict"] != "dismiss" and lately.touches(alarm["started_at"], alarm["cleared_at"]):
+    by_ne = defaultdict(list)
+    for alarm in listed_alarms([Wanted(view.work, window.stop_s - days * DAY_S, window.stop_s)]):
+        if alarm["verdict"] != "dismiss":
             by_ne[alarm["ne"]].append(alarm)
     rows = [
         {

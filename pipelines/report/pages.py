@@ -1,6 +1,7 @@
 """Fills the templates."""
 
-from datetime import date
+from dataclasses import replace
+from datetime import date, datetime
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -9,7 +10,9 @@ import jinja2
 import numpy as np
 
 from ml.grid import DAY_S
+from pipelines.alarms.listing import Wanted, listed_alarms
 from pipelines.alarms.records import Record
+from pipelines.days import to_datetime
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import NOTES, WARNINGS
@@ -57,9 +60,9 @@ def element_page(works: list[Work], ne: str, first: date | None = None, last: da
 
 
 def _element(view: DomainView, ne: str, window: Window) -> Record:
-    window, period_s = Window(window.start_s, window.stop_s, view.work.domain.timezone), view.work.grid.period_s
-    alarms = sorted((a for a in view.alarms if a["ne"] == ne), key=lambda alarm: -alarm["started_at"])
-    shown = [alarm for alarm in alarms if window.touches(alarm["started_at"], alarm["cleared_at"])]
+    window, period_s = replace(window, timezone=view.work.domain.timezone), view.work.grid.period_s
+    alarms = sorted(listed_alarms([Wanted(view.work, nes=[ne])]), key=lambda alarm: -alarm["started_at"])
+    shown = listed_alarms([window.wanted(view.work, [ne])])
     episodes = [(alarm["started_at"], alarm["last_abnormal_at"]) for alarm in shown]
     traces = view.tracer.kpis(ne, window)
     names = dict.fromkeys([*(kpi for alarm in shown for kpi in alarm["kpis"][:3] if kpi in traces), *traces])
@@ -89,9 +92,8 @@ def _render(template: str, window: Window, **content: Any) -> str:
     return _environment().get_template(template).render(window=window, **content)
 
 
-def _clock(instant: Any, timezone: str, form: str = "%a %d %b %H:%M") -> str:
-    moment = Window(0, 0, timezone).at(instant) if isinstance(instant, int) else instant.astimezone(ZoneInfo(timezone))
-    return moment.strftime(form)
+def _clock(instant: int | datetime, timezone: str, form: str = "%a %d %b %H:%M") -> str:
+    return (to_datetime(instant) if isinstance(instant, int) else instant).astimezone(ZoneInfo(timezone)).strftime(form)
 
 
 def _as_text(value: Any) -> Any:

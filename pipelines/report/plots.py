@@ -12,8 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from ml.grid import Ints
-from pipelines.dense import Floats
+from ml.grid import Floats, Ints
 from pipelines.report.traces import Trace
 from pipelines.report.window import Window
 
@@ -93,7 +92,9 @@ def training_plot(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
 def _axes(window: Window, episodes: Spells) -> Axes:
     axes = Figure((3.9, 1.7)).add_axes((0.135, 0.14, 0.81, 0.82))
     for start_s, end_s in episodes:
-        axes.axvspan(start_s, end_s, color=_ORANGE, alpha=0.25, linewidth=0, zorder=1.5)
+        # One bin of a week would be too thin to see.
+        margin_s = max((window.stop_s - window.start_s) / 100 - (end_s - start_s), 0) / 2
+        axes.axvspan(start_s - margin_s, end_s + margin_s, color=_ORANGE, alpha=0.25, linewidth=0, zorder=1.5)
     axes.set_xticks([tick_s for tick_s, _ in window.ticks()], [label for _, label in window.ticks()])
     axes.set_xlim(window.start_s, window.stop_s)
     return axes

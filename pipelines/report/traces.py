@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from ml.grid import Ints
+from ml.grid import Floats, Ints
 from ml.scaling import Scaler
 from pipelines.days import overlap
-from pipelines.dense import Floats, read_dense
+from pipelines.dense import read_dense
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import NORMALS, SCORES
 from pipelines.normals import read_normal

@@ -1,10 +1,12 @@
 """The time that a report covers, and the local ticks along it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from ml.grid import DAY_S
+from pipelines.alarms.listing import Wanted
 from pipelines.errors import ConfigError, NotYetError
 from pipelines.lake.tables import SCORES
 from pipelines.work import Work
@@ -18,6 +20,8 @@ class Window:
     start_s: int
     stop_s: int
     timezone: str
+    reaches_now: bool = False
+    """What began after the newest score belongs to it too: a feed that has stopped."""
 
     @classmethod
     def asked(cls, works: list[Work], first: date | None, last: date | None, days: int = 1) -> "Window":
@@ -33,14 +37,13 @@ class Window:
             raise ConfigError(f"There are no scores for those days. Choose among {there}.")
         if stop_s - start_s > _MOST_DAYS * DAY_S:
             raise ConfigError(f"A report covers {_MOST_DAYS} days at most. Give a later --from.")
-        return cls(start_s, stop_s, zone)
+        return cls(start_s, stop_s, zone, stop_s == scored.stop_s)
 
     def at(self, epoch_s: float) -> datetime:
         return datetime.fromtimestamp(epoch_s, ZoneInfo(self.timezone))
 
-    def touches(self, start_s: int, end_s: int | None) -> bool:
-        """`end_s` is None for what is still going on."""
-        return start_s < self.stop_s and (end_s is None or end_s > self.start_s)
+    def wanted(self, work: Work, nes: Collection[str] | None = None) -> Wanted:
+        return Wanted(work, self.start_s, None if self.reaches_now else self.stop_s, nes)
 
     def share(self, epoch_s: float) -> float:
         return min(max((epoch_s - self.start_s) / (self.stop_s - self.start_s), 0), 1)

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 
 from ml.detectors.stability import STABILITY_DAYS
 from ml.features.catalogue import Feature
-from ml.grid import Grid, Ints
+from ml.grid import Grid, Ints, Mask
 from ml.metrics import Event
 from ml.series import Series
 from pipelines.alarms.records import read_standing
 from pipelines.config.schema import MOST_WATCHED
 from pipelines.days import day_number, describe, to_date
-from pipelines.dense import Mask, row_lists
+from pipelines.dense import row_lists
 from pipelines.features.choice import chosen_features, feature_window
 from pipelines.ingest.census import Census
 from pipelines.ingest.context import Context

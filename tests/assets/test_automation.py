@@ -34,11 +34,11 @@ def test_with_the_daemon_running_a_dropped_file_becomes_a_notification(finished,
 
     today, newest = int(time.time()) // DAY_S, int(time.time()) // 3600 - 1
     network = simulate(GRID, range(today - 8, today + 1), 4, seed=0)
-    network = network.with_fault("dead", network.nes[:3], range(newest, newest + 1))
+    network = network.with_fault("dead", network.nes[:1], range(newest, newest + 1))
     folder = Folder.of_network(tmp_path, network, network.days[:1], start=str(to_date(network.days[0])))
     drop("history.csv", range(network.bins.start, newest))
     with webhook() as hook:
-        finished.lend_model(folder).configure({"notify": {"noc": {"url": hook.url, "severity": "minor"}}})
+        finished.lend_model(folder).configure({"notify": {"noc": {"url": hook.url, "severity": "warning"}}})
         with ui(folder), open_instance(folder.work().config) as instance:
             # The first run is killed, as by a power cut, and the daemon must get over that unaided.
             wait_for(lambda: runs(dg.DagsterRunStatus.STARTED), 120)
@@ -50,7 +50,7 @@ def test_with_the_daemon_running_a_dropped_file_becomes_a_notification(finished,
             wait_for(lambda: hook.told("failed"), 180)
 
             drop("newest.csv", range(newest, newest + 1))
-            wait_for(lambda: any("3 NEs under S0001" in event["title"] for event in hook.told("raised")), 240)
+            wait_for(lambda: any("S0001-1: availability is 0" in event["message"] for event in hook.events), 120)
             wait_for(lambda: folder.table("scores").day.min() == to_date(network.days[0]), 180)
     assert len({event["id"] for event in hook.events}) == len(hook.events)
     assert not folder.table("scores").duplicated(["ne", "time"]).any()

@@ -3,6 +3,8 @@ import sys
 from datetime import date
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -200,3 +202,10 @@ def test_a_refusal_changes_nothing(arguments, text, status, message, capsys):
 def test_it_imports_nothing_slow():
     check = "import sys, kpiwatch.commands.init; sys.exit(bool({'torch', 'dagster', 'pyspark'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_a_parquet_file_without_columns_is_refused_by_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pq.write_table(pa.table({}), "empty.parquet")
+    assert main(["init", "empty.parquet"]) == 1
+    assert "no columns" in capsys.readouterr().err

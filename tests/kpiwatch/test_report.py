@@ -106,6 +106,14 @@ def test_the_heatmap_keeps_each_ne_and_time(finished):
     assert np.argwhere(silent).tolist() == [[view.nes.index("S0003-1"), hour] for hour in range(9, 13)]
 
 
+def test_a_feed_that_has_stopped_since_the_newest_score_comes_first(finished, tmp_path):
+    folder = finished.lend_model(Folder.of_network(tmp_path, healthy()))
+    folder.run(DAYS[-1:], "readings", now_s=int(at(DAYS.stop, 0).timestamp()))
+    folder.run(DAYS[-1:], "report", now_s=int(at(DAYS.stop, 6).timestamp()))
+    page = next(tmp_path.glob("lake/reports/*.html")).read_text()
+    assert "no readings from exports" in page.partition("<article")[2].partition("</h3>")[0]
+
+
 def test_a_run_writes_the_page_once(finished, tmp_path):
     folder = finished.copy(tmp_path / "copy")
     folder.run(through="report")

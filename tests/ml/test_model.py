@@ -77,8 +77,9 @@ def test_an_ne_without_history_lead_or_known_context_is_scored(model):
     assert np.isfinite(scores.expected).all()
 
 
-def test_no_rows_give_no_scores(model, series):
-    assert model.score(series.take([])).error.shape == (0, 24, 4)
+def test_no_rows_are_refused_by_name(model, series):
+    with pytest.raises(ValueError, match="without rows"):
+        model.score(series.take([]))
 
 
 def test_it_is_stored_as_json_and_safetensors(model, series):

@@ -14,7 +14,11 @@ from tests.support import DAYS, UNSEEN, Folder, healthy
 
 
 def test_a_version_is_safetensors_and_json(finished):
-    assert {path.suffix for path in (finished.path / "lake/main/models/1").iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in (finished.path / "lake/main/models/1").iterdir()} == {
+        ".json",
+        ".safetensors",
+        ".png",
+    }
 
 
 def test_the_sample_covers_every_ne_with_its_context(finished):

@@ -6,12 +6,9 @@ from dataclasses import replace
 from pipelines.config.layout import Layout
 from pipelines.ingest.readers.chunk import Chunk
 from pipelines.ingest.readers.conversion import convert, key_columns
-from pipelines.ingest.readers.lists import join_nes, read_text_table
 from pipelines.ingest.readers.opening import data_members, placed, tables_with
 from pipelines.ingest.readers.unpack import Member
 from pipelines.ingest.readers.xml import read_xml
-
-__all__ = ["join_nes", "read_export", "read_text_table"]
 
 
 def read_export(uri: str, layout: Layout) -> Iterator[Chunk]:

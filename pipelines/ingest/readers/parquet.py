@@ -6,6 +6,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pipelines.errors import InputError
 from pipelines.ingest.readers.table import BATCH_CELLS, Rows, Table, column_names
 from pipelines.ingest.readers.unpack import Member
 
@@ -13,6 +14,8 @@ from pipelines.ingest.readers.unpack import Member
 def open_parquet(member: Member) -> Table:
     with member.open() as stream:
         schema = pq.ParquetFile(stream).schema_arrow
+    if not schema.names:
+        raise InputError("the Parquet file has no columns. Export it again.")
     names = column_names(schema.names)
     return Table(names, partial(_batches, member, names))
 
