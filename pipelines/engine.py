@@ -31,6 +31,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 # Threads get through these in about the time that Spark and its workers take to start.
 _FEW_VALUES = 20_000_000
 _DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
+_local_sessions: list["SparkSession"] = []
 
 
 def run_on_threads(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
@@ -60,6 +61,13 @@ def run_tasks(tasks: Sequence[Callable[[], Result]], master: str, scratch: Path,
     return results
 
 
+def free_local_workers() -> None:
+    """Idle ones hold a gigabyte each. The next step that needs them starts them again."""
+    if _local_sessions:
+        _local_sessions.pop().stop()
+        _session.cache_clear()
+
+
 @cache
 def _has_java() -> bool:
     """Spark needs Java 17. The module system's flags tell an older one apart without parsing versions."""
@@ -86,6 +94,7 @@ def _session(master: str, scratch: Path) -> tuple["SparkSession", str | None]:
     # Local rows get a partition each, up to this many.
     session.conf.set("spark.sql.leafNodeDefaultParallelism", 1_000_000)
     if master.startswith("local"):
+        _local_sessions.append(session)
         return session, None
     code = shipping.pack_code(scratch)
     session.addArtifacts(str(code), pyfile=True)

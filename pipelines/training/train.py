@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ml.settings import TrainingError
 from pipelines.days import to_date, to_datetime
-from pipelines.engine import CORES
+from pipelines.engine import CORES, free_local_workers
 from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.tables import CHALLENGES, WINDOWS
 from pipelines.memory import keep_freed_memory
@@ -56,6 +56,7 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     from ml.judging import challenge, validation_peaks
     from ml.teaching import teach
 
+    free_local_workers()
     keep_freed_memory()
     champion = _champion(work, versions[-1]) if versions else None
     torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _THREADS)))
