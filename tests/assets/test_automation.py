@@ -33,9 +33,11 @@ def test_with_the_daemon_running_a_dropped_file_becomes_a_notification(finished,
         return instance.get_runs(dg.RunsFilter(statuses=[status], tags={"kpiwatch/lane": "live"}))
 
     today, newest = int(time.time()) // DAY_S, int(time.time()) // 3600 - 1
-    network = simulate(GRID, range(today - 8, today + 1), 4, seed=0)
+    network = simulate(GRID, range(today - 15, today + 1), 4, seed=0)
     network = network.with_fault("dead", network.nes[:1], range(newest, newest + 1))
     folder = Folder.of_network(tmp_path, network, network.days[:1], start=str(to_date(network.days[0])))
+    # On whatever day and hour this runs, no false alarm may absorb the outage.
+    folder.configure(alarms={"budget": 0.01})
     drop("history.csv", range(network.bins.start, newest))
     with webhook() as hook:
         finished.lend_model(folder).configure({"notify": {"noc": {"url": hook.url, "severity": "warning"}}})

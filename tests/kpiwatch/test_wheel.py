@@ -21,4 +21,4 @@ def test_the_wheel_runs_the_demo_away_from_the_checkout(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.startswith(str(tmp_path / "site"))
-    assert "Found 6 of 6 faults" in done.stdout
+    assert "Found 8 of 8 faults" in done.stdout
