@@ -28,6 +28,8 @@ _RUNNING = dg.DefaultSensorStatus.RUNNING
 _IDLE_S = 900
 # After a failure, doubling up to half an hour.
 _FIRST_RETRY_S, _DOUBLINGS = 30, 6
+# Dagster would print hundreds of lines a run, each minute. The UI has them all.
+_QUIET = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 
 
 def nightly_schedule(name: str, domain: Domain, job: Any) -> dg.ScheduleDefinition:
@@ -40,7 +42,9 @@ def nightly_schedule(name: str, domain: Domain, job: Any) -> dg.ScheduleDefiniti
         description="Reads new files, and recomputes every day that is stale: today, and any night that was missed.",
     )
     def nightly(context: dg.ScheduleEvaluationContext, project: Project) -> dg.RunRequest:
-        return dg.RunRequest(tags={tags.LANE: tags.CATCH_UP} | day_tags(project.work(name, context.log)))
+        return dg.RunRequest(
+            run_config=_QUIET, tags={tags.LANE: tags.CATCH_UP} | day_tags(project.work(name, context.log))
+        )
 
     return nightly
 
@@ -82,12 +86,14 @@ def _requests(instance: dg.DagsterInstance, work: Work, launched: dict[str, int]
     if arrivals.files != launched.get(tags.LIVE) or idle or _retry_is_due(live, work.now_s):
         launched[tags.LIVE] = arrivals.files
         assets = [dg.AssetKey([work.name, asset]) for step in STEPS if step.live for asset in step.assets]
-        yield dg.RunRequest(tags={tags.LANE: tags.LIVE} | day_tags(work, to_date(yesterday)), asset_selection=assets)
+        yield dg.RunRequest(
+            run_config=_QUIET, tags={tags.LANE: tags.LIVE} | day_tags(work, to_date(yesterday)), asset_selection=assets
+        )
     # The first live run reads the files, and so tells which older days there are.
     free = live and (not catch_up or catch_up[0].dagster_run.is_finished)
     if free and (arrivals.past != launched.get(tags.CATCH_UP) or _retry_is_due(catch_up, work.now_s)):
         launched[tags.CATCH_UP] = arrivals.past
-        yield dg.RunRequest(tags={tags.LANE: tags.CATCH_UP} | day_tags(work))
+        yield dg.RunRequest(run_config=_QUIET, tags={tags.LANE: tags.CATCH_UP} | day_tags(work))
 
 
 def _retry_is_due(newest_first: Any, now_s: float) -> bool:

@@ -12,8 +12,6 @@ from assets.steps import STEPS
 from pipelines.config.load import load_config
 from pipelines.config.schema import Config
 
-# Dagster would print hundreds of lines a run, each minute. The UI has them all.
-_QUIET = {"loggers": {"console": {"config": {"log_level": "WARNING"}}}}
 _AGAIN = {
     "retrain": (
         ("windows", "model", "outage_kinds", "thresholds"),
@@ -31,7 +29,6 @@ def build_definitions(config: Config, loggers: dict[str, dg.LoggerDefinition] | 
             name,
             dg.AssetSelection.groups(name),
             description="Brings the days up to date, from files to incidents. Trains if there is no model.",
-            config=None if loggers else _QUIET,
             run_tags={tags.DOMAIN: name},
         )
         again = {
