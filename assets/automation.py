@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import date
 from itertools import takewhile
 from typing import Any
 
@@ -42,9 +43,7 @@ def nightly_schedule(name: str, domain: Domain, job: Any) -> dg.ScheduleDefiniti
         description="Reads new files, and recomputes every day that is stale: today, and any night that was missed.",
     )
     def nightly(context: dg.ScheduleEvaluationContext, project: Project) -> dg.RunRequest:
-        return dg.RunRequest(
-            run_config=_QUIET, tags={tags.LANE: tags.CATCH_UP} | day_tags(project.work(name, context.log))
-        )
+        return _request(project.work(name, context.log), tags.CATCH_UP)
 
     return nightly
 
@@ -86,14 +85,18 @@ def _requests(instance: dg.DagsterInstance, work: Work, launched: dict[str, int]
     if arrivals.files != launched.get(tags.LIVE) or idle or _retry_is_due(live, work.now_s):
         launched[tags.LIVE] = arrivals.files
         assets = [dg.AssetKey([work.name, asset]) for step in STEPS if step.live for asset in step.assets]
-        yield dg.RunRequest(
-            run_config=_QUIET, tags={tags.LANE: tags.LIVE} | day_tags(work, to_date(yesterday)), asset_selection=assets
-        )
+        yield _request(work, tags.LIVE, to_date(yesterday), assets)
     # The first live run reads the files, and so tells which older days there are.
     free = live and (not catch_up or catch_up[0].dagster_run.is_finished)
     if free and (arrivals.past != launched.get(tags.CATCH_UP) or _retry_is_due(catch_up, work.now_s)):
         launched[tags.CATCH_UP] = arrivals.past
-        yield dg.RunRequest(run_config=_QUIET, tags={tags.LANE: tags.CATCH_UP} | day_tags(work))
+        yield _request(work, tags.CATCH_UP)
+
+
+def _request(
+    work: Work, lane: str, first: date | None = None, assets: list[dg.AssetKey] | None = None
+) -> dg.RunRequest:
+    return dg.RunRequest(run_config=_QUIET, tags={tags.LANE: lane} | day_tags(work, first), asset_selection=assets)
 
 
 def _retry_is_due(newest_first: Any, now_s: float) -> bool:

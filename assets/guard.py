@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 
 import dagster as dg
 
-from assets import tags
+from assets.history import announce_run
 from pipelines import storage
 from pipelines.config.values import spell_duration
 from pipelines.errors import KpiwatchError, NotYetError
 from pipelines.lake.format import require_known_format
-from pipelines.notifying.outbox import announce_failure
 from pipelines.work import Work, state_folder
 
 
@@ -38,10 +37,9 @@ def guarded(context: dg.AssetExecutionContext, work: Work, step: str) -> Iterato
 
 
 def _announce(context: dg.AssetExecutionContext, work: Work, step: str, cause: str) -> None:
-    announce_failure(work.later(), step, f"{cause}\nSee run {context.run.run_id[:8]} in `kpiwatch ui`.")
     # Dagster's storage may be what has failed.
     with suppress(Exception):
-        context.instance.add_run_tags(context.run.run_id, {tags.ANNOUNCED: "true"})
+        announce_run(context.instance, context.run.run_id, work.later(), step, cause)
 
 
 def _end_hung_run(context: dg.AssetExecutionContext, work: Work, step: str) -> None:

@@ -55,10 +55,12 @@ def announce_lost_runs(instance: dg.DagsterInstance, config: Config, log: Logger
     for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE], updated_after=lately)):
         domains = {key.path[0] for key in run.asset_selection or ()} | {run.tags.get(tags.DOMAIN)}
         for name in () if tags.ANNOUNCED in run.tags else domains.intersection(config.domains):
-            announce_failure(
-                Work(config, str(name), log), "run", f"{_GONE}\nSee run {run.run_id[:8]} in `kpiwatch ui`."
-            )
-            instance.add_run_tags(run.run_id, {tags.ANNOUNCED: "true"})
+            announce_run(instance, run.run_id, Work(config, str(name), log), "run", _GONE)
+
+
+def announce_run(instance: dg.DagsterInstance, run_id: str, work: Work, what: str, cause: str) -> None:
+    announce_failure(work, what, f"{cause}\nSee run {run_id[:8]} in `kpiwatch ui`.")
+    instance.add_run_tags(run_id, {tags.ANNOUNCED: "true"})
 
 
 def prune_runs(instance: dg.DagsterInstance, config: Config) -> None:

@@ -36,7 +36,7 @@ def with_own_alarms(work, lake):
 def compare(work, events):
     unseen_s, stop_s = (
         model_versions(work)[0].serves_from * DAY_S,
-        max(s.stop_s for s in work.table(SCORES).snapshot.spans),
+        work.table(SCORES).snapshot.stop_s,
     )
     alarms = (alarm for alarm in read_standing(work.table(ALARMS)) if alarm["started_at"] >= unseen_s)
     judged = sorted(alarms, key=lambda alarm: alarm["started_at"])[:VERDICTS]

@@ -18,7 +18,7 @@ from pipelines.lake.tables import DRIFT, NORMALS, SCORES
 from pipelines.series import unlisted
 from pipelines.training.thresholds import allowance, in_force, validation_tallies
 from pipelines.training.versions import ModelVersion, serving, usable_versions
-from pipelines.verdicts import judgements
+from pipelines.verdicts import calibrating_judgements
 from pipelines.work import Outcome, Work
 
 Row = dict[str, Any]
@@ -50,7 +50,7 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
         known = {(row["day"], row["stamp"]): row for row in before}
         validated = cache(lambda version: validation_tallies(version)["score"])
         tallies: dict[int, Tally] = {}
-        judged = [row for row in judgements(work) if row["applies_from"]]
+        judged = calibrating_judgements(work)
         for day in sorted(scores.by_day):
             version, bins = serving(versions, day), grid.bins(range(day, day + 1))
             own, whole = within(scores, grid, bins), bins.stop <= census.due.stop

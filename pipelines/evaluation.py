@@ -34,7 +34,7 @@ class Evaluation:
 def evaluate(work: Work, labels: Sequence[Label]) -> Evaluation:
     """If the model has seen every scored day, those are judged, and the result says so."""
     table, versions, period_s = work.table(SCORES), model_versions(work), work.grid.period_s
-    spans = {file.span for file in table.snapshot.files if table.snapshot.rows_on(file.span.day)}
+    spans = {file.span for day, files in table.snapshot.by_day.items() if table.snapshot.rows_on(day) for file in files}
     if not spans:
         raise KpiwatchError(f"{work.name} has no scores in {work.config.lake}. Run `kpiwatch run` first.")
     unseen = [span for span in spans if span.day >= versions[0].serves_from]

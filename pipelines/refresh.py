@@ -93,10 +93,8 @@ def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -
             continue
         work.log.info(f"{table.spec.name}: computing {describe(stretch.days)} ({number} of {len(stretches)})")
         files = recipe.compute(stretch)
-        # A span without rows needs a file all the same, to carry its stamp.
-        nothing = table.snapshot.schema.empty_table().select(["time"])
         filled = {file.span for file in files}
-        files += [stretch.target.write(nothing, span) for span in stretch.spans if span not in filled]
+        files += [stretch.target.write_empty(span) for span in stretch.spans if span not in filled]
         removed = [file for day in stretch.days for file in outdated.pop(day, [])]
         stay = {file for day in stretch.days for file in seen.by_day.get(day, ())}.difference(removed)
         recipe.approve(replace(table.snapshot, files=(*stay, *files)), stretch.days)

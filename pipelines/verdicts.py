@@ -40,6 +40,11 @@ def judgements(work: Work) -> list[Record]:
     return sorted(last.values(), key=lambda row: row["verdict_id"])
 
 
+def calibrating_judgements(work: Work) -> list[Record]:
+    """Those that move thresholds. One that was stored without `applies_from` only teaches."""
+    return [row for row in judgements(work) if row["applies_from"]]
+
+
 def alarm_verdicts(work: Work) -> dict[str, str]:
     """By alarm, the last thing said of it. Acknowledging does not take back a judgement."""
     rows = sorted(_standing(work), key=lambda row: row["kind"] != "acknowledge")

@@ -35,7 +35,7 @@ def main(options: Namespace) -> int:
 
 def _of_alarms(work: Work, options: Namespace) -> dict[str, list[Record]]:
     by_id: dict[str, list[Record]] = {}
-    scored_s = max((span.stop_s for span in work.table(SCORES).snapshot.spans), default=0)
+    scored_s = work.table(SCORES).snapshot.stop_s
     for alarm in read_standing(work.table(ALARMS)):
         for name in (alarm["alarm_id"], alarm["incident_id"]):
             by_id.setdefault(name, []).append(about_alarm(alarm, scored_s))

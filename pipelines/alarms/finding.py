@@ -73,7 +73,7 @@ class Finder:
         wanted = (pc.field("time") >= pa.scalar(int(since_s.max()) * 1_000_000, TIMESTAMP)) | pc.field("ne").isin(
             earlier
         )
-        stop_s = max(span.stop_s for span in self.scores.spans)
+        stop_s = self.scores.stop_s
         # Silence that is a habit neither holds an alarm nor clears one.
         wanted &= ~pc.field("silent") | (pc.field("score") >= SILENT_SCORE)
         rows = self.scores.between(int(since_s.min()), stop_s).read(columns, nes, wanted)

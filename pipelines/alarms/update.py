@@ -24,7 +24,7 @@ from pipelines.series import Shelf
 from pipelines.text import local
 from pipelines.training.outage_kinds import kind_descriptions
 from pipelines.training.versions import model_versions
-from pipelines.verdicts import Verdict, judgements, read_verdicts
+from pipelines.verdicts import Verdict, calibrating_judgements, read_verdicts
 from pipelines.work import Outcome, Work
 
 _VALUES_PER_SCORE = 40
@@ -43,7 +43,7 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         # Each says from when on it matters, as a span of scores does.
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
-        judged = [row for row in judgements(work) if row["applies_from"]]
+        judged = calibrating_judgements(work)
         rules += [[row["applies_from"], 0, digest(row["verdict_id"])] for row in judged]
         inputs: Record = {"spans": sorted([*map(list, scores.spans), *rules]), "others": digest(feed, parents)}
         before = alarm_table.snapshot.built_from() or {"spans": []}

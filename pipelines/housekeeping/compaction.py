@@ -21,7 +21,7 @@ _MOST_WHEN_CLOSED, _MOST_WHILE_OPEN = 8, 64
 def compact_readings(work: Work) -> None:
     """The caller holds the lock on `readings`."""
     table = work.table(READINGS)
-    newest_s = max((span.stop_s for span in table.snapshot.spans), default=0)
+    newest_s = table.snapshot.stop_s
     for day, files in table.snapshot.by_day.items():
         small = sorted((f for f in files if f.rows and f.size < _SMALL_BYTES), key=lambda file: file.span)
         closed = (day + 1) * DAY_S + work.domain.grace_s < newest_s
@@ -29,7 +29,7 @@ def compact_readings(work: Work) -> None:
             merged = []
             for group in _groups(small):
                 parts = replace(table.snapshot, files=group)
-                span = Span(group[0].span.start_s, max(file.span.stop_s for file in group), parts.stamp())
+                span = Span(group[0].span.start_s, parts.stop_s, parts.stamp())
                 rows = parts.read().drop_columns("day").sort_by([("ne", "ascending"), ("time", "ascending")])
                 merged.append(parts.write(rows, span))
             table.commit(merged, small)

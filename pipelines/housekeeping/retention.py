@@ -35,8 +35,7 @@ def expire(work: Work, firsts: dict[str, int]) -> int:
             spared = _first_days_of_held_alarms(work, first) if spec is NORMALS else set()
             old = [f for f in table.snapshot.files if f.rows and f.span.day < first and f.day not in spared]
             if old:
-                nothing = table.snapshot.schema.empty_table().select(["time"])
-                table.commit([table.snapshot.write(nothing, span) for span in {file.span for file in old}], old)
+                table.commit([table.snapshot.write_empty(span) for span in {file.span for file in old}], old)
                 deleted += sum(file.rows for file in old)
     return deleted
 

@@ -62,6 +62,11 @@ class Snapshot:
         return {file.span for file in self.files}
 
     @property
+    def stop_s(self) -> int:
+        """The end of its last span, or 0."""
+        return max((span.stop_s for span in self.spans), default=0)
+
+    @property
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
@@ -140,6 +145,10 @@ class Snapshot:
         storage.write_bytes(f"{self.uri}/{path}", content)
         nes = pc.min_max(rows["ne"]).as_py() if "ne" in rows.column_names else {}
         return DataFile(path, content.size, len(rows), span.day if span else None, nes.get("min"), nes.get("max"))
+
+    def write_empty(self, span: Span) -> DataFile:
+        """A span without rows needs a file all the same, to carry its stamp."""
+        return self.write(self.schema.empty_table().select(["time"]), span)
 
     def built_from(self) -> Any:
         """What a table that is rewritten whole recorded of its inputs, or None."""
