@@ -95,7 +95,7 @@ class Model:
         kinds = [kind for name, kinds in _NETWORKS.items() if name in detectors for kind in kinds]
         networks = {}
         for kind in kinds:
-            settings = kind.sized(settings, layout, place)
+            settings = kind.sized(settings, layout)
             # torch's layers take their first weights from the global generator, so borrow it and put it back.
             with _BUILDING, torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(settings.seed)

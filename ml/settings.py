@@ -29,7 +29,7 @@ class _Settings(BaseModel):
 
 
 class CMtadGatSettings(_Settings):
-    """The network's shape. A size left unset follows the data and the device."""
+    """The network's shape. A size left unset follows the data."""
 
     window: int | None = Field(default=None, ge=2, le=512, description="Bins in a window (W). Default: by the period.")
     horizon: int = Field(default=3, ge=1, le=64, description="Bins that the forecaster predicts (H).")
@@ -37,16 +37,17 @@ class CMtadGatSettings(_Settings):
         default=None,
         ge=4,
         le=2048,
-        description="Width of the GRUs and the forecaster. Default: by the KPIs and the device.",
+        description="Width of the GRUs and the forecaster. Default: by the KPIs.",
     )
-    attention: int | None = Field(
-        default=None, ge=1, le=512, description="Width of the GATv2 layers. Default: 4 on a CPU, 16 on a GPU."
-    )
+    attention: int = Field(default=4, ge=1, le=512, description="Width of the GATv2 layers.")
     embedding: int = Field(default=16, ge=1, le=256, description="Width of the context representation.")
     context: bool = Field(default=True, description="Condition on the inventory, the hour and the weekday.")
 
     def window_bins(self, grid: Grid) -> int:
         return self.window or (8 if grid.per_day >= 24 else 4)
+
+    def hidden_width(self, kpis: int) -> int:
+        return self.hidden or (32 if kpis <= 24 else 48)
 
 
 class FaroSettings(_Settings):
@@ -81,12 +82,18 @@ class ModelSettings(_Settings):
     """How a domain's model is trained."""
 
     seed: int = Field(default=0, ge=0, lt=2**32, description="Decides the first weights and the order of the samples.")
-    device: Device = Field(default="auto", description="`auto` takes a GPU when there is one; `cuda` insists.")
+    device: Device = Field(
+        default="auto", description="Where it is trained. `auto` takes a GPU when there is one; `cuda` insists."
+    )
+    scoring_device: Device = Field(
+        default="cpu", description="Where it scores. A GPU's scores differ from a CPU's by rounding."
+    )
+    batch: int = Field(default=64, ge=4, le=1024, description="Samples in a training step.")
     steps: int | None = Field(
         default=None,
         ge=1,
         le=10_000_000,
-        description="Most training steps per detector. Default: by the data and the device.",
+        description="Most training steps per detector. Default: by the data and the batch.",
     )
     smoothing: int | None = Field(
         default=None, ge=1, le=256, description="Bins over which scores gather evidence. Default: by the period."

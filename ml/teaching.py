@@ -78,10 +78,10 @@ def teach(
         (_examples(model, _with_new_nes(train)), _examples(model, _with_new_nes(validation))),
         (_examples(model, train.planted(model, settings.seed)), _examples(model, validation.planted(model, 0))),
     )
-    steps = settings.steps or training.default_steps(len(series) * series.grid.per_day, model.device)
+    steps = settings.steps or training.default_steps(len(series) * series.grid.per_day, settings.batch)
 
     def loop(network: Learner, draw: Draw, draw_held_out: Draw, share: float) -> Account:
-        return training.train(network, draw, draw_held_out, max(round(share * steps), 1), settings.seed, progress)
+        return training.train(network, draw, draw_held_out, max(round(share * steps), 1), settings, progress)
 
     with training.mixed_precision(model.device):
         runs = {name: network.learn(lesson, partial(loop, network)) for name, network in model.networks.items()}

@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from ml.detectors.protocol import Account, Draw, Learner
-from ml.settings import TrainingError
+from ml.settings import ModelSettings, TrainingError
 
-_BATCH = 64
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.05
 _FEWEST_STEPS_A_CHECK = 25
@@ -20,9 +19,9 @@ _PATIENCE = 4
 _MEND = "Check the counters for corrupt values, or try another `seed` or a smaller `hidden`."
 
 
-def default_steps(samples: int, device: torch.device) -> int:
-    """About twenty passes over the samples, within what the device does in well under a minute."""
-    return min(max(20 * samples // _BATCH, 200), 6000 if device.type == "cuda" else 1500)
+def default_steps(samples: int, batch: int) -> int:
+    """About twenty passes over the samples, within what a CPU does in well under a minute."""
+    return min(max(20 * samples // batch, 200), 1500)
 
 
 @contextmanager
@@ -37,13 +36,18 @@ def mixed_precision(device: torch.device) -> Iterator[None]:
 
 
 def train(
-    network: Learner, draw: Draw, draw_held_out: Draw, steps: int, seed: int, progress: Callable[[str], None]
+    network: Learner,
+    draw: Draw,
+    draw_held_out: Draw,
+    steps: int,
+    settings: ModelSettings,
+    progress: Callable[[str], None],
 ) -> Account:
     """Leaves the network with the weights that did best on validation. An epoch is the steps between two checks."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(settings.seed)
     # Checking must not cost a short run more than its steps do.
     checks = min(steps // _FEWEST_STEPS_A_CHECK + 1, _CHECKS)
-    held_out = [draw_held_out(2 * _BATCH, generator) for _ in range(checks)]
+    held_out = [draw_held_out(2 * settings.batch, generator) for _ in range(checks)]
     optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
     # Wide layers diverge at the rate that suits narrow ones.
     peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in network.parameters())) ** 0.5)
@@ -55,7 +59,7 @@ def train(
         network.train()
         optimiser.param_groups[0]["lr"] = peak_rate * min(step / (0.05 * steps), 1.05 - step / steps)
         optimiser.zero_grad()
-        loss = network.loss(draw(_BATCH, generator), generator, len(curve) + 1)
+        loss = network.loss(draw(settings.batch, generator), generator, len(curve) + 1)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
         optimiser.step()

@@ -24,9 +24,7 @@ class CMtadGat(Detector):
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__(layout, settings)
         own, kpis = settings.c_mtad_gat, len(layout.kpis)
-        hidden, attention = own.hidden, own.attention
-        if hidden is None or attention is None:
-            raise ValueError("the settings have not been sized")
+        hidden, attention = own.hidden_width(kpis), own.attention
         self.window, self.horizon = own.window_bins(layout.grid), own.horizon
         self.sample_lead = CONVOLUTION_LEAD_BINS + self.window
         # The oldest smoothed bin was forecast from the window that ends just before it.
@@ -44,13 +42,9 @@ class CMtadGat(Detector):
         self.decoder_output = nn.Linear(hidden, kpis)
 
     @classmethod
-    def sized(cls, settings: ModelSettings, layout: Layout, device: torch.device) -> ModelSettings:
-        own, gpu = settings.c_mtad_gat, device.type == "cuda"
-        sizes = {
-            "window": own.window_bins(layout.grid),
-            "hidden": own.hidden or (128 if gpu else 32 if len(layout.kpis) <= 24 else 48),
-            "attention": own.attention or (16 if gpu else 4),
-        }
+    def sized(cls, settings: ModelSettings, layout: Layout) -> ModelSettings:
+        own = settings.c_mtad_gat
+        sizes = {"window": own.window_bins(layout.grid), "hidden": own.hidden_width(len(layout.kpis))}
         return settings.model_copy(update={"c_mtad_gat": own.model_copy(update=sizes)})
 
     def loss(self, samples: Inputs, generator: torch.Generator, epoch: int) -> Tensor:

@@ -133,8 +133,8 @@ class Learner(nn.Module, ABC):
         super().__init__()
 
     @classmethod
-    def sized(cls, settings: ModelSettings, layout: Layout, device: torch.device) -> ModelSettings:
-        """The settings with those of this network's sizes filled in that depend on the device."""
+    def sized(cls, settings: ModelSettings, layout: Layout) -> ModelSettings:
+        """The settings with this network's sizes filled in, so that a stored model outlives a change of defaults."""
         return settings
 
     def learn(self, lesson: Lesson, loop: Loop) -> Account:

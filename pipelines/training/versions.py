@@ -67,8 +67,6 @@ class ModelVersion:
 def model_versions(work: Work) -> list[ModelVersion]:
     """In the order in which they took over. One that someone chose stands there again, with that day."""
     rows = sorted(work.table(MODEL_VERSIONS).records(), key=lambda row: row["model_version"])
-    # A model trained on a GPU scores on a CPU, so `cuda` insists only for training.
-    device: Device = "cpu" if work.domain.model.device == "cpu" else "auto"
     versions, choices = [], model_choices(work)
     for row in rows:
         features = tuple(Feature.from_dict(json.loads(definition)) for definition in row["features"])
@@ -90,7 +88,7 @@ def model_versions(work: Work) -> list[ModelVersion]:
             horizon=row["horizon_bins"],
             folder=work.uri(f"models/{row['model_version']}"),
             checksums=tuple(row["checksums"]),
-            device=device,
+            device=work.domain.model.scoring_device,
         )
         versions.append(version)
         for choice in (choice for choice in choices if choice["newest_version"] == version.number):
