@@ -50,7 +50,7 @@ EPISODE = (
 FILES = TableSpec(
     "files",
     "A file as it was seen: the ledger of what has been read.",
-    ("path", "modified_at", "size", "layout_id"),
+    ("path", "batch"),
     (
         Column("path", TEXT, "Where it was."),
         Column("size", INT, "Bytes."),
@@ -58,7 +58,7 @@ FILES = TableSpec(
         Column("content_id", TEXT, "A digest of its content."),
         Column("layout_id", TEXT, "A digest of the settings that it was read with."),
         SOURCE,
-        Column("status", TEXT, "`read`, `copy` (of content already read) or `refused`."),
+        Column("status", TEXT, "`read`, `refused`, or passed over: a `copy` of content already read, or `retracted`."),
         Column("rows", INT, "Readings taken from it."),
         Column("refused_rows", INT, "Rows left out."),
         Column("problem", TEXT, "Why it, or some of its rows, were refused."),
@@ -67,6 +67,21 @@ FILES = TableSpec(
         Column("newest_at", TIMESTAMP, "Its newest stamp."),
         Column("read_at", TIMESTAMP, "When it was read."),
         Column("batch", INT, "The commit of `readings` that holds its rows."),
+        Column("read_id", TEXT, "What its rows have as `_read_id` in `readings`."),
+        Column("ranked_at", TIMESTAMP, "What they have as `_modified_at`."),
+        Column("timezone", TEXT, "The zone that its stamps were read in; null if each has an offset."),
+        Column("stamps", TEXT, "What they were taken to mark: `start`, or such as `end of 15min`."),
+        Column("waiting_from", TIMESTAMP, "The first of its stamps that lay in the future."),
+    ),
+)
+
+RETRACTIONS = TableSpec(
+    "retractions",
+    "A read whose readings `kpiwatch files retract` has taken out of use.",
+    ("read_id",),
+    (
+        Column("read_id", TEXT, "As in `files`, and `_read_id` in `readings`."),
+        Column("retracted_at", TIMESTAMP, "When."),
     ),
 )
 
@@ -83,13 +98,15 @@ COUNTER_NAMES = TableSpec(
 
 DESCRIPTIONS = TableSpec(
     "descriptions",
-    "What the exports say of an NE in one of a source's `context` columns.",
-    ("ne", "attribute"),
+    "A value that the exports gave an NE in one of a source's `context` columns.",
+    ("ne", "attribute", "value"),
     (
         NE,
         Column("attribute", TEXT, "The column."),
-        Column("value", TEXT, "Its value in the file that was modified last."),
-        Column("modified_us", INT, "When that file was modified, in microseconds from 1970."),
+        Column("value", TEXT, "The value. That of the file modified last counts."),
+        Column("modified_us", INT, "When the last file to give it was modified, in microseconds from 1970."),
+        Column("first_read_id", TEXT, "The first read that gave it."),
+        Column("last_read_id", TEXT, "The last. The value is out of use while both are retracted."),
     ),
 )
 
@@ -101,9 +118,9 @@ READINGS = TableSpec(
         NE,
         Column("time", TIMESTAMP, "The start of the period that was measured."),
         DAY,
-        Column("_read_id", TEXT, "The file's `content_id` and `layout_id`, joined by `-`."),
+        Column("_read_id", TEXT, "Its `read_id` in `files`. One that is listed in `retractions` is out of use."),
         Column("_row", INT, "Its place among the file's readings."),
-        Column("_modified_at", TIMESTAMP, "When the file was last modified. For each counter the newest wins."),
+        Column("_modified_at", TIMESTAMP, "When its file was modified, or just after one it replaced. The last wins."),
         SOURCE._replace(name="_source"),
     ),
     by_day=True,
@@ -565,6 +582,7 @@ REPORTS = TableSpec("reports", "The page for the newest day, across domains, in 
 
 TABLES = (
     FILES,
+    RETRACTIONS,
     COUNTER_NAMES,
     DESCRIPTIONS,
     READINGS,
