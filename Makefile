@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 # Spark prefers JAVA_HOME to PATH, so both must name the Java that was checked.
 WITH_JAVA := JAVA_HOME="$$(infra/ensure-java.sh .venv/jvm)" && export JAVA_HOME PATH="$$JAVA_HOME/bin:$$PATH" &&
 
-.PHONY: test test-cluster demo bench lint chromium s3 deploy-tools
+.PHONY: test test-cluster demo bench gpu lint chromium s3 deploy-tools
 
 test: $(INSTALLED) chromium s3
 	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile
@@ -18,6 +18,11 @@ demo: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(WITH_JAVA) $(BIN)/python -m benchmarks.speed
+
+# Needs a CUDA build of torch in .venv. The checks load nothing but `ml`.
+gpu: $(INSTALLED)
+	$(BIN)/pytest --confcutdir tests/ml tests/ml/test_cuda.py
+	$(BIN)/python -m benchmarks.gpu
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

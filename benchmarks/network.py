@@ -95,7 +95,7 @@ def training(kind, size):
 
     def step():
         optimiser.zero_grad()
-        loss = network.loss(samples, generator, 1)
+        loss = network.loss(network.batch(samples, generator), 1)
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
         optimiser.step()

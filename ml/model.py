@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ml.combination import combine
+from ml.cuda import find_device
 from ml.detectors.c_mtad_gat import CMtadGat
 from ml.detectors.evidence import fading, gather
 from ml.detectors.faro import Faro
@@ -90,7 +91,7 @@ class Model:
         vocabulary: Vocabulary,
         device: Device,
     ) -> "Model":
-        counts, place = tuple(map(len, vocabulary.categories.values())), _device(device)
+        counts, place = tuple(map(len, vocabulary.categories.values())), find_device(device)
         layout = Layout(tuple(kpis), tuple(features), counts, len(vocabulary.reals), grid)
         kinds = [kind for name, kinds in _NETWORKS.items() if name in detectors for kind in kinds]
         networks = {}
@@ -101,6 +102,11 @@ class Model:
                 torch.default_generator.manual_seed(settings.seed)
                 networks[kind.name] = kind(layout, settings).to(place).eval()
         return cls(layout, settings, scaler, vocabulary, networks, place, {}, {})
+
+    def on_cpu(self) -> "Model":
+        """Moves the networks themselves."""
+        networks = {name: network.cpu() for name, network in self.networks.items()}
+        return replace(self, networks=networks, device=torch.device("cpu"))
 
     @property
     def detectors(self) -> dict[str, Detector]:
@@ -228,7 +234,7 @@ class Model:
         return files
 
     @classmethod
-    def from_files(cls, files: Mapping[str, bytes], device: Device = "auto") -> "Model":
+    def from_files(cls, files: Mapping[str, bytes], device: Device = "cpu") -> "Model":
         stored = json.loads(files["model.json"])
         if stored["format"] > _FORMAT:
             raise TrainingError(
@@ -256,14 +262,3 @@ def _on_cpu(tensors: Mapping[str, Any]) -> _Arrays:
 
 def _concatenated(parts: Sequence[_Arrays]) -> _Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def _device(wanted: Device) -> torch.device:
-    if wanted != "cpu" and torch.cuda.is_available():
-        return torch.device("cuda")
-    if wanted == "cuda":
-        raise TrainingError(
-            "`device: cuda` is set, but PyTorch finds no GPU. Install a CUDA build of PyTorch on a machine "
-            "with one, or set `device: auto`."
-        )
-    return torch.device("cpu")

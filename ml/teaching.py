@@ -83,8 +83,7 @@ def teach(
     def loop(network: Learner, draw: Draw, draw_held_out: Draw, share: float) -> Account:
         return training.train(network, draw, draw_held_out, max(round(share * steps), 1), settings, progress)
 
-    with training.mixed_precision(model.device):
-        runs = {name: network.learn(lesson, partial(loop, network)) for name, network in model.networks.items()}
+    runs = {name: network.learn(lesson, partial(loop, network)) for name, network in model.networks.items()}
     summary = {
         "parameters": sum(weight.numel() for network in model.networks.values() for weight in network.parameters()),
         "device": model.device.type,
@@ -94,7 +93,8 @@ def teach(
         "labelled": bool(train.outage.any()),
         "networks": runs,
     }
-    return replace(_calibrated(model, validation.some(_CALIBRATION_BINS).series), summary=summary)
+    # Calibrated where it will score.
+    return replace(_calibrated(model.on_cpu(), validation.some(_CALIBRATION_BINS).series), summary=summary)
 
 
 def _with_new_nes(sample: Sample) -> Sample:
@@ -123,7 +123,7 @@ def _calibrated(model: Model, validation: Series) -> Model:
         inputs = _inputs(model, validation)
         for detector in model.detectors.values():
             if (errors := model.assess(detector, inputs).error) is not None:
-                means = [robust_mean(column, _LEAST_MEAN_ERROR) for column in errors.flatten(0, 1).T.cpu().numpy()]
+                means = [robust_mean(column, _LEAST_MEAN_ERROR) for column in errors.flatten(0, 1).T.numpy()]
                 detector.mean_error.copy_(torch.tensor(means))
     model = replace(model, usual=dict.fromkeys([*VIEW_NAMES, *model.detectors], 1.0))
     scores = model.score(validation).by_detector

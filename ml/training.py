@@ -1,12 +1,13 @@
 """The one training loop: seeded, budgeted in steps, stopped early on validation."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ml.cuda import ReplayedStep
 from ml.detectors.protocol import Account, Draw, Learner
 from ml.settings import ModelSettings, TrainingError
 
@@ -24,15 +25,21 @@ def default_steps(samples: int, batch: int) -> int:
     return min(max(20 * samples // batch, 200), 1500)
 
 
-@contextmanager
-def mixed_precision(device: torch.device) -> Iterator[None]:
-    """On a GPU, products in TF32 and sums in float32. Scoring stays in float32, to agree with a CPU's."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("high" if device.type == "cuda" else before)
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)
+def stepper(network: Learner) -> Callable[[Any, float, float], Tensor]:
+    """Takes one step on some samples, at a learning rate and in an epoch, and gives the loss."""
+    on_gpu = next(network.parameters()).is_cuda
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=_WEIGHT_DECAY, fused=True, capturable=on_gpu)
+
+    def step(samples: Any, rate: float | Tensor, epoch: float | Tensor) -> Tensor:
+        optimiser.param_groups[0]["lr"] = rate
+        optimiser.zero_grad()
+        loss = network.loss(samples, epoch)
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+        optimiser.step()
+        return loss.detach()
+
+    return ReplayedStep(step) if on_gpu else step
 
 
 def train(
@@ -48,7 +55,7 @@ def train(
     # Checking must not cost a short run more than its steps do.
     checks = min(steps // _FEWEST_STEPS_A_CHECK + 1, _CHECKS)
     held_out = [draw_held_out(2 * settings.batch, generator) for _ in range(checks)]
-    optimiser = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, fused=True)
+    take_step = stepper(network)
     # Wide layers diverge at the rate that suits narrow ones.
     peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in network.parameters())) ** 0.5)
     check_every = math.ceil(steps / checks)
@@ -57,19 +64,14 @@ def train(
     best_loss, best_step, best_weights = math.inf, 0, {}
     for step in range(1, steps + 1):
         network.train()
-        optimiser.param_groups[0]["lr"] = peak_rate * min(step / (0.05 * steps), 1.05 - step / steps)
-        optimiser.zero_grad()
-        loss = network.loss(draw(settings.batch, generator), generator, len(curve) + 1)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
-        losses.append(loss.detach())
+        rate = peak_rate * min(step / (0.05 * steps), 1.05 - step / steps)
+        losses.append(take_step(draw(settings.batch, generator), rate, len(curve) + 1))
         if step % check_every and step < steps:
             continue
 
         network.eval()
         with torch.no_grad():
-            validation_loss = torch.stack([network.loss(batch, generator, 1) for batch in held_out]).mean().item()
+            validation_loss = torch.stack([network.loss(batch, 1) for batch in held_out]).mean().item()
         train_loss = torch.stack(losses).mean().item()
         losses.clear()
         if not math.isfinite(train_loss + validation_loss):

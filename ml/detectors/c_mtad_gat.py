@@ -3,19 +3,27 @@
 docs/papers.md lists our choices where the paper is silent.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from ml.detectors import lanes
 from ml.detectors.evidence import gather
 from ml.detectors.layers import ConditionedConvolution, ContextEmbedding, GraphAttention
-from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, masked_loss, squashed
+from ml.detectors.protocol import Account, Assessment, Detector, Inputs, Layout, Lesson, Loop, masked_loss, squashed
 from ml.settings import CONVOLUTION_LEAD_BINS, ModelSettings
 
 # Shares hidden in training: of KPIs, so that the decoder learns their relations instead of copying each,
 # and of categories, so that an unknown one is ordinary.
 _KPI_DROPOUT = 0.15
 _CATEGORY_DROPOUT = 0.1
+
+
+class Batch(NamedTuple):
+    seen: Inputs
+    targets: Tensor
+    """(row, bin, kpi): the residuals of the window, and of the horizon after it."""
 
 
 class CMtadGat(Detector):
@@ -47,17 +55,32 @@ class CMtadGat(Detector):
         sizes = {"window": own.window_bins(layout.grid), "hidden": own.hidden_width(len(layout.kpis))}
         return settings.model_copy(update={"c_mtad_gat": own.model_copy(update=sizes)})
 
-    def loss(self, samples: Inputs, generator: torch.Generator, epoch: int) -> Tensor:
+    def learn(self, lesson: Lesson, loop: Loop) -> Account:
+        train, validation = map(self.sampler, lesson.real)
+        return loop(
+            lambda count, generator: self.batch(train(count, generator), generator),
+            lambda count, generator: self.batch(validation(count, generator)),
+            1.0,
+        )
+
+    def batch(self, samples: Inputs, dropout: torch.Generator | None = None) -> Batch:
+        """With a generator, some KPIs and categories are hidden from the encoder."""
+        seen = samples.between(0, self.sample_lead)
+        if dropout:
+            rows, _, kpis = seen.residual.shape
+            hidden = torch.rand(rows, 1, kpis, generator=dropout) < _KPI_DROPOUT
+            unknown = torch.rand(seen.categories.shape, generator=dropout) < _CATEGORY_DROPOUT
+            hidden, unknown = (mask.to(seen.residual.device, non_blocking=True) for mask in (hidden, unknown))
+            seen = seen._replace(
+                residual=seen.residual.masked_fill(hidden, torch.nan),
+                categories=seen.categories.masked_fill(unknown, 0),
+            )
+        return Batch(seen, samples.residual[:, CONVOLUTION_LEAD_BINS:])
+
+    def loss(self, samples: Batch, epoch: float | Tensor) -> Tensor:
         """The sum of the forecasting and reconstruction losses, each over the values that there are."""
-        seen = samples.residual[:, : self.sample_lead]
-        categories = samples.categories
-        if self.training:
-            hidden = torch.rand(len(seen), 1, seen.shape[2], generator=generator) < _KPI_DROPOUT
-            seen = seen.masked_fill(hidden.to(seen.device), torch.nan)
-            unknown = torch.rand(categories.shape, generator=generator) < _CATEGORY_DROPOUT
-            categories = categories.masked_fill(unknown.to(seen.device), 0)
-        state = self._encode(samples.between(0, self.sample_lead)._replace(residual=seen, categories=categories))[:, 0]
-        window, future = samples.residual[:, CONVOLUTION_LEAD_BINS:].split([self.window, self.horizon], 1)
+        state = self._encode(samples.seen)[:, 0]
+        window, future = samples.targets.split([self.window, self.horizon], 1)
         forecast = self.forecaster(state).view_as(future)
         return masked_loss(forecast, future) + masked_loss(self._reconstruct(state, self.window), window.flip(1))
 

@@ -18,6 +18,8 @@ from ml.settings import ModelSettings
 EMBEDDING = 16
 _EASY_AFTER_S = 600
 _MOST_SAMPLES = 120_000
+# Of each class. The loss takes every triplet, so this many make four million.
+_LARGEST_BATCH = 128
 # A planted fault is easy once it stands out from this share of the real bins. Real bins beyond that may be outages.
 _ORDINARY = 0.997
 # Of the ordinary bins, at most this share get a probability above a half.
@@ -91,7 +93,7 @@ class Faro(Detector):
     def embed(self, x: Tensor) -> Tensor:
         return functional.normalize(self.encoder(x), dim=-1)
 
-    def loss(self, samples: Tensor, generator: torch.Generator, epoch: int) -> Tensor:
+    def loss(self, samples: Tensor, epoch: float | Tensor) -> Tensor:
         """The triplet loss over every triplet in the batch, whose first half is normal and second half outages."""
         embedding, half = self.embed(samples), len(samples) // 2
         squared = (2 - 2 * embedding @ embedding.T).view(2, half, 2, half)
@@ -228,8 +230,12 @@ def _balanced(samples: Samples, outage: Tensor, usable: Tensor) -> Draw:
     ]
 
     def draw(count: int, generator: torch.Generator) -> Tensor:
+        count = min(count, _LARGEST_BATCH)
         special = int(_SPECIAL_SHARE * count)
-        wanted = zip(pools, (special, count - special) * 2, strict=True)
-        return samples.x[torch.cat([pool[torch.randint(len(pool), (n,), generator=generator)] for pool, n in wanted])]
+        picks = [
+            pool[torch.randint(len(pool), (wanted,), generator=generator).to(pool.device, non_blocking=True)]
+            for pool, wanted in zip(pools, (special, count - special) * 2, strict=True)
+        ]
+        return samples.x[torch.cat(picks)]
 
     return draw

@@ -14,6 +14,7 @@ _PLANTED_SHARE = 0.2
 
 class Forecaster(Learner):
     name = "forecast"
+    levels: Tensor
 
     def __init__(self, layout: Layout, settings: ModelSettings) -> None:
         super().__init__(layout, settings)
@@ -28,6 +29,7 @@ class Forecaster(Learner):
             nn.Linear(self.sample_lead, 24), nn.ReLU(), nn.Linear(24, self.horizon * len(QUANTILES))
         )
         nn.init.zeros_(self.dense.weight)
+        self.register_buffer("levels", torch.tensor(QUANTILES), persistent=False)
 
     def learn(self, lesson: Lesson, loop: Loop) -> Account:
         def mixed(real: Examples, planted: Examples) -> Draw:
@@ -42,12 +44,11 @@ class Forecaster(Learner):
         train, validation = map(mixed, lesson.real, lesson.planted)
         return loop(train, validation, 0.5)
 
-    def loss(self, samples: Tensor, generator: torch.Generator, epoch: int) -> Tensor:
+    def loss(self, samples: Tensor, epoch: float | Tensor) -> Tensor:
         """The pinball loss."""
         past, future = samples.split([self.sample_lead, self.horizon], 1)
         miss, present = asinh(future.nan_to_num())[..., None] - self._quantiles(past), ~future.isnan()
-        level = miss.new_tensor(QUANTILES)
-        return masked_mean(torch.maximum(level * miss, (level - 1) * miss).mean(3), present)
+        return masked_mean(torch.maximum(self.levels * miss, (self.levels - 1) * miss).mean(3), present)
 
     def forecast(self, inputs: Inputs) -> Tensor:
         """(row, bin, kpi, quantile) of `drift`, for the bins after `sample_lead`.

@@ -109,7 +109,7 @@ class Layout:
 
 
 Draw = Callable[[int, torch.Generator], Any]
-"""Gives that many samples, as the network's `loss` takes them."""
+"""Gives that many samples, as the network's `loss` takes them. The generator is on the CPU, whatever the device."""
 Loop = Callable[[Draw, Draw, float], Account]
 """Trains the network on the first draw, validated on the second, for that share of its budget of steps."""
 
@@ -149,15 +149,15 @@ class Learner(nn.Module, ABC):
         rows, targets = usable[:, examples.lead :].nonzero(as_tuple=True)
 
         def draw(count: int, generator: torch.Generator) -> Inputs:
-            picks = torch.randint(len(rows), (count,), generator=generator).to(rows.device)
+            picks = torch.randint(len(rows), (count,), generator=generator).to(rows.device, non_blocking=True)
             starts = targets[picks] + examples.lead - self.sample_lead
             return examples.inputs.stretches(rows[picks], starts, self.sample_bins)
 
         return draw
 
     @abstractmethod
-    def loss(self, samples: Any, generator: torch.Generator, epoch: int) -> Tensor:
-        """One step's loss. Whatever is random comes from `generator`, which is on the CPU. Epochs count from 1."""
+    def loss(self, samples: Any, epoch: float | Tensor) -> Tensor:
+        """One step's loss. Epochs count from 1. A GPU replays it, so whatever is random belongs in the draw."""
 
 
 class Detector(Learner):

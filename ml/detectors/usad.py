@@ -26,7 +26,7 @@ class Usad(Detector):
             nn.Sequential(nn.Linear(_LATENT, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, size)) for _ in range(2)
         )
 
-    def loss(self, samples: Inputs, generator: torch.Generator, epoch: int) -> Tensor:
+    def loss(self, samples: Inputs, epoch: float | Tensor) -> Tensor:
         """Both decoders learn to reconstruct. With each epoch AE1 tries more to pass AE2, and AE2 to expose AE1."""
         window, present = squashed(samples.residual).flatten(1), ~samples.residual.isnan().flatten(1)
 

@@ -21,7 +21,7 @@ def test_the_loss_is_the_mean_of_every_triplets(model):
     triplets = [(a, p, n) for a in range(8) for p in range(8) for n in range(8) if a // 4 == p // 4 != n // 4]
     each = [max(0, (e[a] - e[p]).square().sum() - (e[a] - e[n]).square().sum() + 0.5) for a, p, n in triplets]
     compactness = 0.5 * torch.cdist(e[:4], e[:4]).square().mean()
-    assert faro.loss(x, None, 1).item() == pytest.approx((sum(each) / len(each) + compactness).item(), rel=1e-4)
+    assert faro.loss(x, 1).item() == pytest.approx((sum(each) / len(each) + compactness).item(), rel=1e-4)
 
 
 def test_probability_and_confidence_follow_from_the_two_centroids(model, series):

@@ -31,7 +31,7 @@ def build(size, kind=CMtadGat):
 
 
 def gradients(network, samples):
-    loss = network.loss(samples, torch.Generator().manual_seed(0), 1)
+    loss = network.loss(network.batch(samples, torch.Generator().manual_seed(0)), 1)
     names, weights = zip(*network.named_parameters(), strict=True)
     return {"loss": loss, **dict(zip(names, torch.autograd.grad(loss, weights), strict=True))}
 
@@ -67,7 +67,7 @@ def test_the_fast_path_scores_as_the_plain_one_and_the_benchmarks_peer_do(size, 
 def test_a_weight_that_is_not_a_number_shows_in_the_loss(name):
     network = build((3, 4, 4, 2, 1))
     network.get_parameter(name).data.view(-1)[0] = torch.nan
-    assert network.loss(random_inputs(2, network.sample_bins, 3), torch.Generator(), 1).isnan()
+    assert network.loss(network.batch(random_inputs(2, network.sample_bins, 3)), 1).isnan()
 
 
 def test_the_exponential_is_accurate():

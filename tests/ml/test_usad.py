@@ -17,7 +17,7 @@ def test_each_decoder_follows_the_gradient_of_its_own_loss_in_the_paper(model, s
     samples = inputs.between(-usad.window)
     window, (ae1, ae2) = squashed(samples.residual).flatten(1), autoencoders(usad)
     adversarial = (window - ae2(ae1(window))).square().mean()
-    ours = usad.train().loss(samples, None, epoch)
+    ours = usad.train().loss(samples, epoch)
     usad.eval()
     for decoder, autoencoder, sign in ((usad.first, ae1, 1), (usad.second, ae2, -1)):
         paper = (window - autoencoder(window)).square().mean() / epoch + sign * (1 - 1 / epoch) * adversarial
