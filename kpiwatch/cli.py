@@ -105,6 +105,17 @@ def _parser() -> argparse.ArgumentParser:
         "--state", choices=("active", "cleared", "withdrawn"), action="append", help="default: all but withdrawn"
     )
 
+    files = command("files", "list the files that were read or refused; take a file's readings out of use, and back")
+    files.add_argument("action", choices=("list", "retract", "restore"), nargs="?", default="list")
+    files.add_argument(
+        "names", metavar="FILE", nargs="*", help="a path, name, folder or pattern, or an id from the list"
+    )
+    files.add_argument("--domain", metavar="D", help="default: all")
+    files.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
+    files.add_argument(
+        "--other-clock", action="store_true", help="the files read with another `timezone` or `stamps` than is set now"
+    )
+
     report = command("report", "write one HTML page: what broke, where, and whether to believe it")
     report.add_argument("--domain", metavar="D", help="default: all")
     report.add_argument("--from", dest="first", metavar="DAY", type=_day, help="local; default: the last 24 hours")

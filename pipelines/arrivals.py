@@ -4,8 +4,9 @@ from importlib.metadata import version
 from typing import NamedTuple
 
 from pipelines.ingest.discovery import find_files, look_at
+from pipelines.ingest.ledger import Ledger
 from pipelines.lake.spans import combined, digest
-from pipelines.lake.tables import MODEL_CHOICES, MODEL_VERSIONS, READINGS, VERDICTS
+from pipelines.lake.tables import MODEL_CHOICES, MODEL_VERSIONS, READINGS, RETRACTIONS, VERDICTS
 from pipelines.work import Work
 
 
@@ -20,9 +21,14 @@ class Arrivals(NamedTuple):
 def look_for_arrivals(work: Work, first_live_day: int) -> Arrivals:
     domain, config = work.domain, work.config
     lists = (str(config.file), domain.context and domain.context.path, domain.maintenance)
-    said = [work.table(spec).snapshot.rows for spec in (VERDICTS, MODEL_VERSIONS, MODEL_CHOICES)]
+    # By their files, since an update leaves the number of rows as it was.
+    said = [
+        [file.path for file in work.table(spec).snapshot.files]
+        for spec in (VERDICTS, MODEL_VERSIONS, MODEL_CHOICES, RETRACTIONS)
+    ]
     rules = digest(version("kpiwatch"), [look_at(uri) for uri in lists if uri], said)
     files = [find_files(source.path, config.file.parent, config.lake) for source in domain.sources]
+    due = [read.read_id for read in Ledger(work).no_longer_early()]
     spans = work.table(READINGS).snapshot.spans
     past = combined(span.stamp for span in spans if span.day < first_live_day)
-    return Arrivals(digest(rules, files), digest(rules, past), any(span.day >= first_live_day for span in spans))
+    return Arrivals(digest(rules, files, due), digest(rules, past), any(s.day >= first_live_day for s in spans))

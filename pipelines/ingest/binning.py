@@ -30,7 +30,7 @@ class Binned:
 
 def to_bins(rows: pa.Table, nes: pa.Array, grid: Grid, meaning: Meaning) -> Binned:
     labels = rows["_source"].unique()
-    rules_of_label = np.array([meaning.rules_of[label] for label in labels.to_pylist()])
+    rules_of_label = np.array([meaning.rules_for(label) for label in labels.to_pylist()])
     if len(set(rules_of_label)) == 1:
         binned = _of_source(rows, nes, grid, meaning.rules[rules_of_label[0]])
     else:

@@ -13,6 +13,7 @@ from pipelines.dense import from_floats, within
 from pipelines.engine import run_on_threads
 from pipelines.ingest.binning import KEYS, MARGIN_BINS, to_bins
 from pipelines.ingest.census import Census, still_counts
+from pipelines.ingest.ledger import Unused
 from pipelines.ingest.meaning import Meaning, resolve_meaning
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
@@ -29,7 +30,7 @@ def build_counters(work: Work, days: range) -> Outcome:
         return Outcome()
     meaning, validation = resolve_meaning(work), Validation(work, census)
     in_use = sorted({repr(meaning.rules[index]) for index in meaning.rules_of.values()})
-    rules = digest(grid.period_s, grid.phase_s, census.superseded, in_use, meaning.kpis)
+    unused = Unused(work)
     has_totals = any("total" in source.kinds.values() for source in meaning.rules)
 
     def read_from(first_bin: int) -> int:
@@ -37,16 +38,18 @@ def build_counters(work: Work, days: range) -> Outcome:
         return max(first_bin - MARGIN_BINS, 0 if has_totals else first_bin - first_bin % grid.per_day)
 
     def stamp(day: int, until_s: int) -> int:
-        return digest(rules, readings.between(int(grid.start_s(read_from(day * grid.per_day))), until_s).stamp())
+        since_s = int(grid.start_s(read_from(day * grid.per_day)))
+        rules = digest(grid.period_s, grid.phase_s, unused.between(since_s, until_s), in_use, meaning.kpis)
+        return digest(rules, readings.between(since_s, until_s).stamp())
 
     def compute(stretch: Stretch) -> list[DataFile]:
-        nes = census.nes_before(stretch.bins.stop)
         tasks = []
         for span in stretch.spans:
             bins = stretch.bins_of(span)
             rows = within(readings, grid, range(read_from(bins.start), bins.stop))
+            nes = _nes_in(rows)
             values_per_ne = sum(file.rows for file in rows.files) * (len(meaning.counters) + 8) * 2 // max(len(nes), 1)
-            task = partial(_write_shard, rows, Stretch(grid, (span,), stretch.target), meaning, census.superseded)
+            task = partial(_write_shard, rows, Stretch(grid, (span,), stretch.target), meaning, unused.read_ids)
             tasks += [partial(task, shard) for shard in work.shards(nes, values_per_ne, at_least=1)]
         return [file for file in run_on_threads(tasks) if file]
 
@@ -60,6 +63,11 @@ def fresh_counters(work: Work, census: Census, days: range) -> Snapshot:
     """For steps that look beyond the days of their run: those days' counters may be stale, or not built yet."""
     build_counters(work, overlap(days, census.days))
     return work.table(COUNTERS).snapshot
+
+
+def _nes_in(readings: Snapshot) -> list[str]:
+    """Not those of `elements`: another run may have read a new NE, and not have entered it there yet."""
+    return sorted({ne for batch in readings.batches(["ne"]) for ne in batch["ne"].unique().drop_null().to_pylist()})
 
 
 def _write_shard(

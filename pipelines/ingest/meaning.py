@@ -52,6 +52,10 @@ class Meaning:
     columns: tuple[str, ...]
     """The columns of `counters`."""
 
+    def rules_for(self, label: str) -> int:
+        """Another engine may have stored readings under a label that no file had."""
+        return self.rules_of.get(label, _without_source(len(self.rules) - 1))
+
     @property
     def derived(self) -> list[Derived]:
         """Each after those that it reads."""
@@ -72,6 +76,11 @@ class Meaning:
             if affected.intersection(kpi.inputs.values()):
                 affected.add(kpi.name)
         return [column for column in self.columns if column in affected]
+
+
+def _without_source(source_count: int) -> int:
+    """The rules for a label that no source has. A lone source may move without being named; the last are `AS_READ`."""
+    return 0 if source_count == 1 else source_count
 
 
 def resolve_meaning(work: Work) -> Meaning:
@@ -103,9 +112,8 @@ class _Resolver:
 
     def meaning(self) -> Meaning:
         sources, labels = self.work.domain.sources, sorted({s for of in self.names.sources.values() for s in of})
-        # A lone source may move without being named.
         own = {source.label: index for index, source in enumerate(sources)}
-        rules_of = {label: own.get(label, 0 if len(sources) == 1 else len(sources)) for label in labels}
+        rules_of = {label: own.get(label, _without_source(len(sources))) for label in labels}
         rules = [self._rules(source, index, index in rules_of.values()) for index, source in enumerate(sources)]
         rules.append(AS_READ)
 

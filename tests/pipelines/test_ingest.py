@@ -65,10 +65,10 @@ def test_content_seen_again_changes_nothing(tmp_path):
 
 def test_files_are_read_again_when_their_settings_are_mended(tmp_path):
     folder = Folder(tmp_path)
-    folder.write("a.csv", HEADER + "2025-03-02T05:00:00,a,1,2\n")
-    assert counters(folder) == [["a", "02 05", 1, 2]]
-    assert counters(folder.configure(timezone="Europe/Oslo")) == [["a", "02 04", 1, 2]]
-    assert counters(folder.configure(timezone="UTC")) == [["a", "02 05", 1, 2]]
+    folder.write("a.csv", HEADER + "04/03/2025 05:00,a,1,2\n")
+    for order, when in ("mdy", "03 05"), ("dmy", "04 05"), ("mdy", "03 05"):
+        source = folder.domain["source"] | {"date_order": order}
+        assert counters(folder.configure(source=source)) == [["a", when, 1, 2]]
 
 
 def test_hours_that_start_at_half_past_keep_their_time(tmp_path):

@@ -28,3 +28,5 @@ class Chunk:
     """Place, cause and mend for the first of them."""
     cut_short: bool = False
     """The file ends in the middle of a row, which is among the refused."""
+    local: bool = False
+    """Some stamps have no offset, and were read in the layout's zone."""

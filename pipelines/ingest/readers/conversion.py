@@ -74,6 +74,7 @@ class _Conversion:
         counters, values = self._values(take(rows.cells.select(self.measures)), kept, refusals)
         context = self._context(take(rows.cells.select(list(self.context.values()))), nes)
         chunk = Chunk(nes, start_s, counters, values, context, refusals.count, refusals.problem, rows.cut_short)
+        chunk = replace(chunk, local=not stamps.zoned[codes[kept]].all())
         if self.counter and len(kept):
             yield from widen(chunk, take(parts[-1]), self.counters_seen)
         else:

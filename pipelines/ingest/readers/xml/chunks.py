@@ -132,6 +132,7 @@ def _chunks(rows: list[Row], with_element: bool) -> Iterator[Chunk]:
     targets = np.array(merged)[places[:, 0]]
     nes, time_s = [ne for ne, _ in keys], np.array([start_s for _, start_s in keys], np.int64)
     elements = {row.ne: row.element for row in rows} if with_element else {}
+    local = not all(row.period.zoned for row in rows)
 
     step = max(1, CHUNK_VALUES // max(1, len(names)))
     for first in range(0, max(1, len(nes)), step):
@@ -141,9 +142,8 @@ def _chunks(rows: list[Row], with_element: bool) -> Iterator[Chunk]:
         table[columns[within], targets[within] - first] = values[within]
         context = {ne: {"element": elements[ne]} for ne in own if elements.get(ne)}
         problem = _mismatch(refused[0]) if refused else ""
-        yield Chunk(
-            pa.array(own, pa.string()), time_s[first : first + step], names, table, context, len(refused), problem
-        )
+        times = time_s[first : first + step]
+        yield Chunk(pa.array(own, pa.string()), times, names, table, context, len(refused), problem, local=local)
         refused = []
 
 
