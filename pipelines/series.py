@@ -116,7 +116,8 @@ class Shelf:
         grid, table = self.grid, self.features if reading.features else self.features.emptied()
         features, _ = read_dense(table, grid, nes, feature_bins, reading.features)
         values, reported = read_dense(self.counters, grid, nes, bins, reading.kpis)
-        excused = self.excluded.hide(values, nes, bins, reading.kpis)
+        self.excluded.hide(values, nes, bins, reading.kpis)
+        excused = self.excluded.excused(reported, nes, bins, reading.columns)
         for index, (part, whole) in enumerate(reading.ratios, len(reading.columns)):
             np.divide(values[..., part], values[..., whole], out=values[..., index], where=values[..., whole] > 0)
         columns = dict(zip(reading.kpis, cut(values, bins, feature_bins).transpose(2, 0, 1), strict=True))

@@ -37,10 +37,10 @@ def make_incidents(
             others = [other for other in incident["alarm_ids"][: _CORRELATED + 1] if other != alarm["alarm_id"]]
             alarm |= {"incident_id": name, "correlated_alarms": others[:_CORRELATED]}
 
-    for fault in feed:
-        same = (name for name, other in old.items() if name not in incidents and _same_fault(fault, other))
+    kept_ids = _kept_ids(feed, old)
+    for index, fault in enumerate(feed):
         subject = (work.name, fault["kind"])
-        incidents[next(same, None) or new_id("F", fault["started_at"], subject, old | incidents)] = fault
+        incidents[kept_ids.get(index) or new_id("F", fault["started_at"], subject, old | incidents)] = fault
 
     for name, incident in old.items():
         # One whose alarms still stand has been absorbed by a larger incident, and needs no row of its own.
@@ -49,6 +49,23 @@ def make_incidents(
             incidents[name] = incident | {"state": "withdrawn", "cleared_at": ended_at}
     ranked = sorted(incidents.items(), key=lambda item: (*importance(item[1]), item[0]))
     return [incident | {"incident_id": name, "rank": rank} for rank, (name, incident) in enumerate(ranked, 1)]
+
+
+def _kept_ids(feed: list[Record], old: dict[str, Record]) -> dict[int, str]:
+    """By place in `feed`. Faults of one kind may overlap, so the closest match takes an id first."""
+    known = {name: incident for name, incident in old.items() if not incident["alarm_ids"]}
+    matches = sorted(
+        (abs(fault["started_at"] - other["started_at"]), fault["summary"] != other["summary"], index, name)
+        for index, fault in enumerate(feed)
+        for name, other in known.items()
+        if _same_fault(fault, other)
+    )
+    kept: dict[int, str] = {}
+    for *_, index, name in matches:
+        if index not in kept and name in known:
+            kept[index] = name
+            del known[name]
+    return kept
 
 
 def _same_fault(fault: Record, other: Record) -> bool:

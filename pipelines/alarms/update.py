@@ -15,6 +15,7 @@ from pipelines.days import day_number
 from pipelines.drift import fresh_drift
 from pipelines.engine import run_on_threads
 from pipelines.feed.incidents import feed_incidents
+from pipelines.feed.stops import retirements
 from pipelines.ingest.census import Census
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
@@ -39,7 +40,7 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         raise_at = {day_number(row["day"]): row["raise_at"] for row in fresh_drift(work)[0]}
         alarm_table, incident_table, census = work.table(ALARMS), work.table(INCIDENTS), Census.load(work)
         feed, parents = feed_incidents(work, census), work.domain.context and work.domain.context.parents
-        verdicts = read_verdicts(work, "accept", "retire")
+        verdicts = [*read_verdicts(work, "accept"), *retirements(work, census)]
         # Each says from when on it matters, as a span of scores does.
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]

@@ -1,7 +1,7 @@
 """What training and scoring leave out, because the feed was broken, or the NE retired or in maintenance."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,7 +24,17 @@ class Exclusion:
     bins: range
     nes: frozenset[str]
     columns: tuple[str, ...] | None
-    """Whose values are left out; None for all. The NEs' silence is never their own."""
+    """Whose values are left out; None for all."""
+    fault: str | None = None
+    """The kind of fault of the feed, if it is one. Each excuses only what it can have touched."""
+
+    @property
+    def subject(self) -> object:
+        """What it leaves out, for stamps."""
+        if not self.fault:
+            return sorted(self.nes)
+        # The other faults cover NEs that join later too, which changes nothing for the days before.
+        return self.fault, sorted(self.nes) if self.fault == "feed_truncated" else self.columns
 
 
 @dataclass(frozen=True)
@@ -40,8 +50,13 @@ class Exclusions:
         for fault in faults:
             stop = work.grid.bin_at(fault["cleared_at"]) if fault["cleared_at"] else census.due.stop
             nes = fault["nes"] or [ne for ne, source in census.first_source.items() if source == fault["source"]]
-            columns = meaning.affected_by([fault["counter"]]) if meaning and fault["factor"] else []
-            spells.append(Exclusion(range(work.grid.bin_at(fault["started_at"]), stop), frozenset(nes), tuple(columns)))
+            bins = range(work.grid.bin_at(fault["started_at"]), stop)
+            if fault["kind"] == "feed_truncated":
+                # An NE that another source should have reported is silent of its own accord.
+                elsewhere = census.expected(nes, bins, apart_from=fault["source"])
+                nes = [ne for ne, due in zip(nes, elsewhere, strict=True) if not due.all()]
+            columns = meaning.affected_by([fault["counter"]]) if meaning and fault["counter"] else []
+            spells.append(Exclusion(bins, frozenset(nes), tuple(columns), fault["kind"]))
         return cls(tuple(spells)).without(work.grid, read_verdicts(work, "retire", "maintenance"))
 
     def without(self, grid: Grid, spells: Iterable[Event]) -> "Exclusions":
@@ -58,17 +73,34 @@ class Exclusions:
 
     def stamp(self, bins: range) -> int:
         spells = ((overlap(spell.bins, bins), spell) for spell in self.spells)
-        # A fault of the feed covers NEs that join later too, which changes nothing for the days before.
-        return combined(digest(on, s.columns or (s.columns is None and sorted(s.nes))) for on, s in spells if on)
+        return combined(digest(during, spell.subject) for during, spell in spells if during)
 
-    def hide(self, values: Floats, nes: Sequence[str], bins: range, columns: Sequence[str]) -> Mask:
-        """Empties the wrong values of `(ne, bin, column)`, and returns the `(ne, bin)` that may be silent."""
-        excused = np.zeros(values.shape[:2], dtype=bool)
-        for spell in self.spells:
-            rows, during = [row for row, ne in enumerate(nes) if ne in spell.nes], overlap(spell.bins, bins)
-            if during:
-                held = slice(during.start - bins.start, during.stop - bins.start)
+    def hide(self, values: Floats, nes: Sequence[str], bins: range, columns: Sequence[str]) -> None:
+        """Empties the wrong values of `(ne, bin, column)`."""
+        for spell, rows, held in self._cells(nes, bins):
+            if spell.columns is None:
+                values[rows, held] = np.nan
+            elif spell.fault == "feed_unit":
+                for index in np.flatnonzero(np.isin(columns, spell.columns)):
+                    # Zero is zero in any unit, and is how an outage shows.
+                    values[rows, held, index] = np.where(values[rows, held, index] == 0, 0, np.nan)
+
+    def excused(self, reported: Mask, nes: Sequence[str], bins: range, columns: Sequence[str]) -> Mask:
+        """The `(ne, bin)` that may have no value in any of the columns."""
+        excused = np.zeros_like(reported)
+        touched = np.zeros((*reported.shape, len(columns)), dtype=bool)
+        for spell, rows, held in self._cells(nes, bins):
+            if spell.columns is None or spell.fault == "feed_truncated":
                 excused[rows, held] = True
-                for column in columns if spell.columns is None else set(spell.columns).intersection(columns):
-                    values[rows, held, list(columns).index(column)] = np.nan
-        return excused
+            elif spell.fault == "feed_stopped":
+                excused[rows, held] |= reported[rows, held]
+            else:
+                touched[rows, held] |= np.isin(columns, spell.columns)
+        # A broken counter takes no row away, and no other counter.
+        return excused | (reported & touched.all(axis=2))
+
+    def _cells(self, nes: Sequence[str], bins: range) -> Iterator[tuple[Exclusion, list[int], slice]]:
+        for spell in self.spells:
+            if during := overlap(spell.bins, bins):
+                rows = [row for row, ne in enumerate(nes) if ne in spell.nes]
+                yield spell, rows, slice(during.start - bins.start, during.stop - bins.start)

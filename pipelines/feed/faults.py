@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ml.feed import Profile, has_values, level_steps, turned_null, unit_changes
-from ml.grid import DAY_S, Grid
+from ml.feed import LOOKBACK_DAYS, Profile, has_values, turned_empty, turned_null, unit_changes, unit_undone
+from ml.grid import DAY_S, Grid, Mask
 from pipelines.alarms.records import Record, by_start, read_records
-from pipelines.feed.profile import fresh_profile, read_profile
+from pipelines.feed.profile import Followed, fresh_profile, read_profile
 from pipelines.feed.truncation import truncations
 from pipelines.ingest.census import Census
 from pipelines.lake.spans import first_change_s
@@ -34,43 +34,60 @@ def update_feed_faults(work: Work) -> Outcome:
         faults += truncations(work, census, int(grid.bin_at(cut_since_s)))
 
         for fault in stored:
-            if fault["counter"] and fault["started_at"] < changed_s:
+            if fault["kind"] != "feed_truncated" and fault["started_at"] < changed_s:
                 faults.append(fault if (fault["cleared_at"] or 0) < changed_s else fault | {"cleared_at": None})
+        followed, lookback = Followed.of(work), LOOKBACK_DAYS * grid.per_day
         for source, delivered in census.delivered.items():
             for first in range(int(grid.bin_at(changed_s)), census.due.stop, _DAYS_AT_ONCE * grid.per_day):
                 # The bin before may lie across a stop of the feed.
-                before = min(first - grid.per_day, int(delivered[max(int(np.searchsorted(delivered, first)) - 1, 0)]))
+                before = min(first - lookback, int(delivered[max(int(np.searchsorted(delivered, first)) - 1, 0)]))
                 held = range(before, first + _DAYS_AT_ONCE * grid.per_day)
-                faults += _follow(*read_profile(profile, grid, source, held), grid, first, source, faults)
+                faults += _follow(*read_profile(profile, grid, source, held), followed, grid, first, source, faults)
         table.replace(by_start(FEED_FAULTS, faults), sorted(map(list, profile.spans)))
         return Outcome(len(faults))
 
 
 def _follow(
-    counters: list[str], profile: Profile, grid: Grid, first_bin: int, source: str, known: list[Record]
+    counters: list[str],
+    profile: Profile,
+    followed: Followed,
+    grid: Grid,
+    first_bin: int,
+    source: str,
+    known: list[Record],
 ) -> Iterator[Record]:
     """Clears the known faults that end from `first_bin` on, and yields those that begin."""
-    lasting = {(f["kind"], f["counter"]): f for f in known if f["source"] == source and f["cleared_at"] is None}
     if not len(profile.bins):
         return
-    factors, steps = unit_changes(profile), level_steps(profile)
-    turned, present = turned_null(profile, grid.per_day), has_values(profile)
-    for (_, counter), fault in lasting.items():
-        if counter not in counters:
-            fault["cleared_at"] = int(grid.start_s(first_bin))
-    for row in np.flatnonzero(profile.bins >= first_bin):
-        now_s, ended = int(grid.start_s(profile.bins[row])), set()
-        for (kind, counter), fault in lasting.items():
-            if fault["cleared_at"] is None:
-                column = counters.index(counter)
-                if present[row, column] if kind == "feed_null" else steps[row, column] / np.log(fault["factor"]) < -0.5:
-                    fault["cleared_at"] = now_s
-                    ended.add((kind, counter))
-        for kind, begins in ("feed_unit", np.isfinite(factors[row])), ("feed_null", turned[row]):
-            for column in np.flatnonzero(begins).tolist():
-                key = kind, counters[column]
-                if key not in ended and (key not in lasting or lasting[key]["cleared_at"]):
-                    lasting[key] = {"kind": kind, "source": source, "counter": key[1], "nes": []}
-                    lasting[key] |= {"started_at": now_s, "cleared_at": None, "ne_count": int(profile.ne_count[row])}
-                    lasting[key]["factor"] = float(factors[row, column]) if kind == "feed_unit" else None
-                    yield lasting[key]
+    present = has_values(profile)
+
+    def ends(fault: Record) -> Mask:
+        if fault["kind"] == "feed_stopped":
+            return present.sum(axis=1) > 0
+        if fault["counter"] not in counters:
+            return np.ones(len(profile.bins), dtype=bool)
+        column = counters.index(fault["counter"])
+        return unit_undone(profile, column, fault["factor"]) if fault["factor"] else present[:, column]
+
+    def clear(fault: Record, since_bin: int) -> None:
+        over = profile.bins[ends(fault) & (profile.bins >= since_bin)]
+        fault["cleared_at"] = int(grid.start_s(over[0])) if len(over) else None
+
+    latest = {(f["kind"], f["counter"]): f for f in known if f["source"] == source and f["cleared_at"] is None}
+    for fault in latest.values():
+        clear(fault, first_bin)
+
+    factors = unit_changes(profile, followed.roles(counters), grid.per_day)
+    onsets: list[tuple[int, str, str | None, float | None]] = []
+    onsets += [(row, "feed_unit", counters[c], float(factors[row, c])) for row, c in np.argwhere(np.isfinite(factors))]
+    onsets += [(row, "feed_null", counters[c], None) for row, c in np.argwhere(turned_null(profile, grid.per_day))]
+    onsets += [(int(row), "feed_stopped", None, None) for row in np.flatnonzero(turned_empty(profile))]
+    for row, kind, counter, factor in onsets:
+        start_s, before = int(grid.start_s(profile.bins[row])), latest.get((kind, counter))
+        # The step that ends a changed unit does not begin another.
+        if profile.bins[row] >= first_bin and (not before or (before["cleared_at"] or start_s) < start_s):
+            fault = {"kind": kind, "source": source, "counter": counter, "factor": factor, "nes": []}
+            fault |= {"started_at": start_s, "ne_count": int(profile.ne_count[row])}
+            clear(fault, int(profile.bins[row]) + 1)
+            latest[kind, counter] = fault
+            yield fault

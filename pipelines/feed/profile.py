@@ -1,19 +1,21 @@
 """The `profile` table: a few sums over each source's NEs, for each bin and counter."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.feed import Profile, fleet_sums
+from ml.feed import RULES_VERSION, Profile, Roles, fleet_sums
 from ml.grid import Floats, Grid, Ints
 from pipelines.days import seconds, timestamps
 from pipelines.dense import positions, read_dense, row_lists, within
 from pipelines.engine import run_on_threads
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import resolve_meaning, watched
+from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, digest
 from pipelines.lake.tables import COUNTERS, PROFILE
@@ -23,11 +25,32 @@ from pipelines.work import Work
 _STATISTICS = ("values", "positives", "log_mean", "log_sd")
 
 
+@dataclass(frozen=True)
+class Followed:
+    """The counters behind the watched KPIs and the traffic, which says whether the network runs."""
+
+    counters: list[str]
+    traffic: list[str]
+    graded: list[str]
+
+    @classmethod
+    def of(cls, work: Work) -> "Followed":
+        meaning, column, domain = resolve_meaning(work), CounterNames.load(work).column, work.domain
+        traffic = meaning.behind([column(domain.traffic)] if domain.traffic else [])
+        computed = {kpi.name for kpi in meaning.derived}
+        graded = computed.intersection(column(name) for name, kpi in domain.kpis.items() if kpi.bad != "both")
+        return cls(meaning.behind([*watched(work), *traffic]), traffic, meaning.behind(graded))
+
+    def roles(self, counters: Sequence[str]) -> Roles:
+        return Roles(np.isin(counters, self.traffic), np.isin(counters, self.graded))
+
+
 def fresh_profile(work: Work, census: Census) -> Snapshot:
     """Of the days that `counters` holds."""
     grid, counters = work.grid, work.table(COUNTERS).snapshot
-    columns = resolve_meaning(work).behind(watched(work))
-    rules = digest(columns)
+    followed = Followed.of(work)
+    # Faults are found again from where the profile changes, so its stamp covers their rules too.
+    columns, rules = followed.counters, digest(RULES_VERSION, followed)
 
     def stamp(day: int, until_s: int) -> int:
         return digest(rules, counters.between(int(grid.start_s(day * grid.per_day)), until_s).stamp())

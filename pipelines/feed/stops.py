@@ -1,64 +1,81 @@
 """Finds when the feed stopped. Its NEs get no scores then, and so no alarms."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ml.grid import DAY_S
-from pipelines.alarms.records import Record
 from pipelines.days import seconds
 from pipelines.ingest.census import Census
 from pipelines.ingest.ledger import Ledger
+from pipelines.verdicts import FOREVER_S, Verdict, read_verdicts
 from pipelines.work import Work
 
 # Files first read later than this are an archive, from which nothing more is expected.
 _LIVE_WITHIN_S = 2 * DAY_S
 
 
-def feed_stops(work: Work, census: Census) -> list[Record]:
-    """Incidents without ids: spells in which some NEs had no source that delivered."""
+@dataclass(frozen=True)
+class Stop:
+    """Bins in which some NEs were due, and had no source that delivered."""
+
+    bins: range
+    over: bool
+    sources: frozenset[str]
+    ne_count: int
+
+
+def retirements(work: Work, census: Census) -> list[Verdict]:
+    """Those that people declared, and those of the NEs whose sources were removed."""
+    dropped = census.succession.dropped().items()
+    removed = [Verdict(ne, int(work.grid.start_s(since)), FOREVER_S, "retire") for ne, since in dropped]
+    return [*read_verdicts(work, "retire"), *removed]
+
+
+def retired_from(work: Work, census: Census) -> dict[str, int]:
+    """By NE, the first bin for which it is no longer due."""
+    latest_first = sorted(retirements(work, census), key=lambda verdict: -verdict.start_s)
+    return {verdict.ne: int(work.grid.bin_at(verdict.start_s)) for verdict in latest_first}
+
+
+def feed_stops(work: Work, census: Census) -> list[Stop]:
+    """Sources that stop together are one stop. One that stops later is another, so that the first cannot hide it."""
     if not census.due:
         return []
-    grid = work.grid
-    stop = work.settled_bin if _overdue(work, census) else min(census.due.stop, work.settled_bin)
-    bins = np.arange(census.due.start, stop)
-    groups = _first_bins_by_sources(census)
-    unfed = {
-        sources: (bins >= min(firsts)) & ~np.isin(bins, np.concatenate([census.delivered[s] for s in sources]))
-        for sources, firsts in groups.items()
-    }
-    edges = np.flatnonzero(np.diff(np.any(list(unfed.values()), axis=0), prepend=False, append=False))
-    stops = []
-    for first, after in edges.reshape(-1, 2).tolist():
-        struck = [sources for sources, mask in unfed.items() if mask[first:after].any()]
-        start, end = census.due.start + first, census.due.start + after
-        resumed = end < census.due.stop and all(
-            any(census.delivered[source][-1] >= end for source in sources) for sources in struck
+    until = work.settled_bin if _overdue(work, census) else min(census.due.stop, work.settled_bin)
+    retired, lives = retired_from(work, census), defaultdict(list)
+    for ne, sources in census.succession.sources_by_ne().items():
+        lives[sources].append(range(census.first_bin[ne], retired.get(ne, FOREVER_S)))
+    together = defaultdict(list)
+    for sources, due in lives.items():
+        for stop in _stops_of(census, sources, due, until):
+            together[stop.bins.start].append(stop)
+    return [
+        Stop(
+            range(start, max(stop.bins.stop for stop in stops)),
+            all(stop.over for stop in stops),
+            frozenset(source for stop in stops for source in stop.sources),
+            sum(stop.ne_count for stop in stops),
         )
-        stops.append(
-            {
-                "kind": "feed_stopped",
-                "ne_count": sum(first_bin < end for sources in struck for first_bin in groups[sources]),
-                "state": "cleared" if resumed else "active",
-                "severity": "minor" if resumed and (end - start) * grid.period_s < 3600 else "major",
-                "started_at": int(grid.start_s(start)),
-                "raised_at": int(grid.start_s(start + 1)),
-                "cleared_at": int(grid.start_s(end)) if resumed else None,
-                "summary": f"no readings from {', '.join(sorted({s for sources in struck for s in sources}))}",
-                "alarm_ids": [],
-            }
-        )
-    return stops
+        for start, stops in sorted(together.items())
+    ]
 
 
-def _first_bins_by_sources(census: Census) -> dict[tuple[str, ...], list[int]]:
-    sources_of = defaultdict(list)
-    for ne, source in sorted(census.first_bins):
-        sources_of[ne].append(source)
-    groups = defaultdict(list)
-    for ne, sources in sources_of.items():
-        groups[tuple(sources)].append(census.first_bin[ne])
-    return groups
+def _stops_of(census: Census, sources: tuple[str, ...], due: list[range], until: int) -> Iterator[Stop]:
+    """Of the NEs that have just these sources. `due` holds each one's bins."""
+    firsts, ends = np.sort([[life.start, max(life.start, life.stop)] for life in due], axis=0).T
+    bins = np.arange(firsts[0], max(until, firsts[0]))
+    ne_counts = np.searchsorted(firsts, bins, "right") - np.searchsorted(ends, bins, "right")
+    delivered = np.concatenate([census.delivered.get(source, bins[:0]) for source in sources])
+    unfed = (ne_counts > 0) & ~np.isin(bins, delivered)
+    current = [source for source in sources if source in census.configured] or sources
+    names = frozenset(map(census.succession.name, current))
+    for first, after in np.flatnonzero(np.diff(unfed, prepend=False, append=False)).reshape(-1, 2).tolist():
+        spell = range(int(bins[first]), int(bins[after - 1]) + 1)
+        over = after < len(bins) or (delivered >= spell.stop).any() or ends[-1] <= max(spell.stop, census.due.stop)
+        yield Stop(spell, bool(over), names, int(ne_counts[first:after].max()))
 
 
 def _overdue(work: Work, census: Census) -> bool:

@@ -52,7 +52,8 @@ def _truncation(work: Work, census: Census, ledger: Ledger, source: str, before:
         by_read = rows.sort_by("_row").group_by("_read_id", use_threads=False).aggregate([("ne", "list")])
         return dict(zip(by_read["_read_id"].to_pylist(), by_read["ne_list"].to_pylist(), strict=True))
 
-    contents = [read.partition("-")[0] for read in files_in(first)]
+    nes_by_content = {read.partition("-")[0]: nes for read, nes in files_in(first).items()}
+    contents = list(nes_by_content)
     files = ledger.reach(int(grid.start_s(first)), pc.field("content_id").isin(contents))
     # A file is sorted by NE or by time, so what it lost begins with its first bin or its last.
     files = [file for file in files if first in (grid.bin_at(file["oldest_s"]), grid.bin_at(file["newest_s"]))]
@@ -61,13 +62,27 @@ def _truncation(work: Work, census: Census, ledger: Ledger, source: str, before:
     wounded = [file for file in files if file["cut_short"]]
     last = int(grid.bin_at(max(file["newest_s"] for file in wounded or files)))
     present = {ne for nes in files_in(last).values() for ne in nes}
-    lost: set[str] = set()
+    cut_nes = {
+        ne
+        for content, nes in nes_by_content.items()
+        if wounded
+        and ledger.reach(int(grid.start_s(first)), (pc.field("content_id") == content) & pc.field("cut_short"))
+        for ne in nes
+    }
+    lost, suspect = set[str](), set[str]()
     for listed in files_in(before).values():
         order = list(dict.fromkeys(listed))
         tail = list(takewhile(lambda ne: ne not in present, reversed(order)))
-        if len(tail) < len(order) and (wounded or len(tail) >= max(_FEWEST_LOST, _LOST_SHARE * len(order))):
+        if len(tail) == len(order):
+            continue
+        # One file's wound says nothing of the NEs that another lacks.
+        if cut_nes.intersection(order):
             lost.update(tail)
-    if not lost or (not wounded and _fill_few_parents(work, lost, present, int(grid.start_s(first)) // DAY_S)):
+        elif len(tail) >= max(_FEWEST_LOST, _LOST_SHARE * len(order)):
+            suspect.update(tail)
+    if suspect and not _fill_few_parents(work, suspect, present, int(grid.start_s(first)) // DAY_S):
+        lost |= suspect
+    if not lost:
         return None
     when = {"started_at": int(grid.start_s(first)), "cleared_at": int(grid.start_s(last + 1))}
     return {"kind": "feed_truncated", "source": source, "ne_count": len(lost), "nes": sorted(lost)} | when

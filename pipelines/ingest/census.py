@@ -15,6 +15,7 @@ from ml.grid import Grid, Ints, Mask
 from pipelines.days import seconds, timestamps
 from pipelines.dense import within
 from pipelines.ingest.ledger import Ledger
+from pipelines.ingest.succession import Succession
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import ELEMENTS, FEED, READINGS
@@ -32,6 +33,8 @@ class Census:
     """By source, how many NEs it reported in each of those bins."""
     superseded: list[str]
     """Reads in `readings` that no longer count."""
+    configured: tuple[str, ...]
+    """The sources as they are now."""
 
     @classmethod
     def load(cls, work: Work) -> "Census":
@@ -41,7 +44,12 @@ class Census:
         of = {s: pc.equal(rows["source"], s).to_numpy() for s in sorted(rows["source"].unique().to_pylist())}
         delivered, ne_counts = ({source: column[mask] for source, mask in of.items()} for column in (bins, counts))
         superseded = (feed.built_from() or {}).get("superseded", [])
-        return cls(work.grid, _stored_first_bins(work), delivered, ne_counts, superseded)
+        configured = tuple(source.label for source in work.domain.sources)
+        return cls(work.grid, _stored_first_bins(work), delivered, ne_counts, superseded, configured)
+
+    @cached_property
+    def succession(self) -> Succession:
+        return Succession.of(self.first_bins, self.delivered, self.configured)
 
     @cached_property
     def due(self) -> range:
@@ -82,13 +90,14 @@ class Census:
     def nes_before(self, stop_bin: int) -> list[str]:
         return [ne for ne, first in self.first_bin.items() if first < stop_bin]
 
-    def expected(self, nes: Sequence[str], bins: range) -> Mask:
+    def expected(self, nes: Sequence[str], bins: range, apart_from: str | None = None) -> Mask:
         """`(ne, bin)`: one of the NE's sources delivered, so silence is the NE's own and not the feed's."""
         numbers = np.asarray(bins)
         expected = np.zeros((len(nes), len(bins)), dtype=bool)
         for source, delivered in self.delivered.items():
-            first = np.array([self.first_bins.get((ne, source), bins.stop) for ne in nes])
-            expected |= (numbers >= first[:, None]) & np.isin(numbers, delivered)
+            if source != apart_from:
+                first = np.array([self.succession.due_from.get((ne, source), bins.stop) for ne in nes])
+                expected |= (numbers >= first[:, None]) & np.isin(numbers, delivered)
         return expected
 
     def stamp(self, stop_bin: int) -> int:
@@ -98,7 +107,7 @@ class Census:
 
     @cached_property
     def _arrivals(self) -> tuple[list[int], list[int]]:
-        arrivals = sorted((first, digest(key)) for key, first in self.first_bins.items())
+        arrivals = sorted((first, digest(key)) for key, first in self.succession.due_from.items())
         return [first for first, _ in arrivals], list(accumulate((stamp for _, stamp in arrivals), initial=0))
 
 
