@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ml.metrics import Event
 from pipelines.alarms.records import Record, read_records, to_table
 from pipelines.ingest.context import Context
 from pipelines.labels import Label, read_labels
+from pipelines.lake.numbers import append_numbered, next_number
 from pipelines.lake.tables import VERDICTS
 from pipelines.work import Work
 
@@ -21,7 +22,10 @@ class Verdict(Event):
 
 
 def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
-    """Of those kinds, oldest first, with the configured maintenance windows. A parent stands for its NEs."""
+    """Of those kinds, oldest first, with the configured maintenance windows.
+
+    A parent stands for each of its NEs, for as long as the NE was under it.
+    """
     verdicts = [
         Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
         for row in _standing(work)
@@ -30,8 +34,13 @@ def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     if "maintenance" in kinds and work.domain.maintenance:
         windows = read_labels(work.domain.maintenance, work.domain.timezone)
         verdicts += [Verdict(window.ne, window.start_s, window.end_s, "maintenance") for window in windows]
-    under = nes_by_parent(work) if verdicts else {}
-    return [replace(verdict, ne=ne) for verdict in verdicts for ne in under.get(verdict.ne, [verdict.ne])]
+    under = stays_by_parent(work) if verdicts else {}
+    return [
+        Verdict(stay.ne, max(stay.start_s, verdict.start_s), min(stay.end_s, verdict.end_s), verdict.kind)
+        for verdict in verdicts
+        for stay in under.get(verdict.ne, [verdict])
+        if stay.start_s < verdict.end_s and verdict.start_s < stay.end_s
+    ]
 
 
 def judgements(work: Work) -> list[Record]:
@@ -88,17 +97,32 @@ def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
     """Returns them with their numbers."""
     with work.lock("verdicts"):
         table = work.table(VERDICTS)
-        first = table.snapshot.rows + 1
+        first = next_number(table, table.snapshot.read(["undoes"])["undoes"].to_pylist())
         rows = [row | {"verdict_id": number, "created_at": int(work.now_s)} for number, row in enumerate(rows, first)]
         if rows:
-            table.append(to_table(VERDICTS, rows))
+            append_numbered(table, to_table(VERDICTS, rows))
     return rows
 
 
+def stays_by_parent(work: Work) -> dict[str, list[Event]]:
+    """When each NE was under it. One that leaves the inventory stays, or a retired site's cells would be due again."""
+    edits, grid = Context.load(work).edits, work.grid
+    since_s: dict[str, dict[str, int]] = {}
+    stays = defaultdict[str, list[Event]](list)
+    for day in sorted(edits):
+        at_s = int(grid.start_s(day * grid.per_day))
+        for ne, attributes in edits[day].items():
+            if parents := [attributes[name] for name in work.domain.parents if attributes.get(name)]:
+                before = since_s.get(ne, {})
+                for left in before.keys() - parents:
+                    stays[left].append(Event(ne, before[left], at_s))
+                since_s[ne] = {parent: before.get(parent, at_s) for parent in parents}
+    for ne, parents_since_s in since_s.items():
+        for parent, start_s in parents_since_s.items():
+            stays[parent].append(Event(ne, start_s, FOREVER_S))
+    return {parent: own for parent, own in stays.items() if parent not in since_s}
+
+
 def nes_by_parent(work: Work) -> dict[str, list[str]]:
-    context, under = Context.load(work).on(FOREVER_S), dict[str, list[str]]()
-    for ne, attributes in context.items():
-        for parent in {attributes.get(name) for name in work.domain.parents}:
-            if parent and parent not in context:
-                under.setdefault(parent, []).append(ne)
-    return under
+    """Those that have ever been under it."""
+    return {parent: sorted({stay.ne for stay in own}) for parent, own in stays_by_parent(work).items()}

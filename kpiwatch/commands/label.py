@@ -6,7 +6,7 @@ from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import ALARMS, SCORES, VERDICTS
 from pipelines.text import aligned, local, printable
-from pipelines.verdicts import about_alarm, add_verdicts, nes_by_parent
+from pipelines.verdicts import FOREVER_S, about_alarm, add_verdicts, stays_by_parent
 from pipelines.work import Work
 
 
@@ -48,9 +48,11 @@ def _of_nes(work: Work, options: Namespace) -> dict[str, list[Record]]:
     end_s = local_instant(work, "--to", options.last) if "last" in options else None
     if end_s is not None and end_s <= start_s:
         raise ConfigError(f"--to {options.last} is not after --from {options.first}. Give the end of the last bin.")
-    return {
-        ne: [{"ne": ne, "started_at": start_s, "ended_at": end_s}] for ne in (*census.first_bin, *nes_by_parent(work))
-    }
+    under = stays_by_parent(work)
+    for parent in under.keys() & options.subjects:
+        if not any(stay.start_s < (end_s or FOREVER_S) and start_s < stay.end_s for stay in under[parent]):
+            raise ConfigError(f"The inventory had no NE under {parent!r} then, and nothing was recorded. Name the NEs.")
+    return {ne: [{"ne": ne, "started_at": start_s, "ended_at": end_s}] for ne in (*census.first_bin, *under)}
 
 
 def _undoing(work: Work, options: Namespace) -> dict[str, list[Record]]:

@@ -14,16 +14,24 @@ from pipelines.lake.tables import COUNTERS, FEATURE_LIBRARY
 from pipelines.training.split import split_days
 from pipelines.work import Outcome, Work
 
+# In Delta's log: a digest of the `features` setting.
+_CHOSEN_UNDER = "kpiwatch/setting"
+
 
 def choose_features(work: Work, again: bool = False) -> Outcome:
     """A list needs no training days. Its rows get their figures from the first run that has some."""
     with work.lock("feature_library"):
         table, setting = work.table(FEATURE_LIBRARY), digest(work.domain.features)
-        stored = table.records() if not again and table.snapshot.built_from() == setting else []
-        if any(row["relevance"] is not None for row in stored):
+        # A mark is a positive number of 63 bits.
+        mark = _CHOSEN_UNDER, setting >> 1 | 1
+        if table.exists and not table.mark(_CHOSEN_UNDER) and table.snapshot.built_from() in (setting, None):
+            # Format 1 had the setting in a footer, which other engines drop.
+            table.commit([], [], mark)
+        stored = table.records() if not again and table.mark(_CHOSEN_UNDER) == mark[1] else []
+        kept = _features(stored)
+        if kept and any(row["relevance"] is not None for row in stored):
             return Outcome()
-        kept, census = _features(stored), Census.load(work)
-        features = kept or _listed(work)
+        features, census = kept or _listed(work), Census.load(work)
         try:
             days = split_days(work, census).train
         except NotYetError:
@@ -36,7 +44,8 @@ def choose_features(work: Work, again: bool = False) -> Outcome:
             sampler = Sampler.of_days(work, census, days, feature_window(work))
             rows = best_rows(sampler, candidates(watched(work))) if features is None else listed_rows(sampler, features)
             rows += group_rows(sampler, _features(rows))
-        table.replace(FEATURE_LIBRARY.table(rows), setting)
+        table.widen()
+        table.commit([table.snapshot.write(FEATURE_LIBRARY.table(rows))], table.snapshot.files, mark)
         return Outcome(len(rows))
 
 

@@ -1,10 +1,12 @@
 """What a receiver has not been told yet: the difference between the incidents and its earlier events."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from ml.alarms.severity import SEVERITIES
 from ml.grid import DAY_S
 from pipelines.alarms.records import Record
+from pipelines.notifying.told import Told
 from pipelines.text import local, printable
 from pipelines.work import Work
 
@@ -13,31 +15,29 @@ _NEWS_S = 2 * DAY_S
 _NES_NAMED = 10
 
 
-def incident_events(work: Work, incidents: list[Record], told: list[Record], least: str) -> Iterator[Record]:
-    """`incidents` are as listed, `told` are one receiver's events, oldest first, and `least` is its severity."""
-    history: dict[str, list[Record]] = {}
-    for event in told:
-        history.setdefault(event["incident_id"], []).append(event)
+def incident_events(work: Work, incidents: list[Record], told: list[Told], least: str) -> Iterator[Record]:
+    """`incidents` are as listed, `told` is what one receiver knows, and `least` is its severity."""
+    known = {own.incident_id: own for own in told}
     for incident in sorted(incidents, key=lambda incident: incident["raised_at"]):
-        before = history.pop(incident["incident_id"], [])
+        before = known.pop(incident["incident_id"], None)
         if kind := _news(incident, before, least, recent=incident["last_abnormal_at"] > work.now_s - _NEWS_S):
-            yield _event(incident, kind, len(before)) | _words(work, incident, kind)
-    for name, before in history.items():
-        if name and before[-1]["state"] == "active":
+            yield _event(incident, kind, before.events if before else 0) | _words(work, incident, kind)
+    for name, gone in known.items():
+        if gone.state == "active":
             holders = (other["incident_id"] for other in incidents if f"A{name[1:]}" in other["alarm_ids"])
             joined = next(holders, "another incident")
             words = {"title": f"[kpiwatch {work.name}] withdrawn: {name}", "body": f"It is now part of {joined}."}
-            yield _event(before[-1] | {"state": "withdrawn"}, "withdrawn", len(before)) | words
+            yield _event(asdict(gone) | {"state": "withdrawn"}, "withdrawn", gone.events) | words
 
 
-def _news(incident: Record, before: list[Record], least: str, recent: bool) -> str | None:
+def _news(incident: Record, before: Told | None, least: str, recent: bool) -> str | None:
     state, place = incident["state"], SEVERITIES.index(incident["severity"])
-    if not before or before[-1]["state"] == "withdrawn":
+    if not before or before.state == "withdrawn":
         return "raised" if recent and state != "withdrawn" and place <= SEVERITIES.index(least) else None
-    was_active = before[-1]["state"] == "active"
+    was_active = before.state == "active"
     if state != "active":
         return state if was_active or (state == "withdrawn" and recent) else None
-    worse = place < min(SEVERITIES.index(event["severity"]) for event in before)
+    worse = place < SEVERITIES.index(before.severity)
     return "escalated" if recent and (worse or not was_active) else None
 
 

@@ -6,11 +6,13 @@ import pyarrow.compute as pc
 
 from ml.grid import DAY_S
 from pipelines.alarms.listing import Wanted, listed_incidents
-from pipelines.alarms.records import Record, read_records, to_table
+from pipelines.alarms.records import Record, to_table
 from pipelines.days import to_date
+from pipelines.lake.numbers import append_numbered, next_number
 from pipelines.lake.tables import DELIVERIES, NOTIFICATIONS
 from pipelines.notifying.events import incident_events
 from pipelines.notifying.sending import beat, send
+from pipelines.notifying.told import update_told
 from pipelines.text import printable
 from pipelines.work import Outcome, Work, state_folder
 
@@ -25,11 +27,13 @@ def notify(work: Work) -> Outcome:
         # The first lock keeps the two tables in step, and the order of two runs' events right.
         with work.lock("alarms"), work.lock("notifications"):
             incidents = listed_incidents([Wanted(work, states=("active", "cleared", "withdrawn"))])
-            told = sorted(read_records(work.table(NOTIFICATIONS)), key=lambda event: event["number"])
+            told = update_told(work)
             for name, receiver in work.config.notify.items():
-                own = [event for event in told if event["receiver"] == name]
+                own = [row for row in told if row.receiver == name]
                 events += [e | {"receiver": name} for e in incident_events(work, incidents, own, receiver.severity)]
-            _store(work, events)
+            if events:
+                _store(work, events)
+                update_told(work)
     waiting = deliver(work)
     beat(work)
     return Outcome(len(events), facts={"waiting": waiting})
@@ -46,8 +50,9 @@ def announce_failure(work: Work, what: str, message: str) -> None:
         return
     try:
         with work.lock("notifications"):
-            rows = work.table(NOTIFICATIONS).snapshot.read(["number"], where=pc.field("event_id") == event["event_id"])
-            _store(work, [] if len(rows) else [event | {"receiver": name} for name in work.config.notify])
+            same = pc.field("event_id") == event["event_id"]
+            if not any(len(work.table(spec).snapshot.read(where=same)) for spec in (NOTIFICATIONS, DELIVERIES)):
+                _store(work, [event | {"receiver": name} for name in work.config.notify])
     except Exception:
         taken = [send(work, name, event) for name in work.config.notify]
         if all(taken):
@@ -81,7 +86,7 @@ def deliver(work: Work) -> int:
 
 
 def _store(work: Work, events: list[Record]) -> None:
-    if events:
-        table = work.table(NOTIFICATIONS)
-        numbered = enumerate(events, table.snapshot.rows + 1)
-        table.append(to_table(NOTIFICATIONS, [e | {"number": n, "created_at": int(work.now_s)} for n, e in numbered]))
+    table, delivered = work.table(NOTIFICATIONS), work.table(DELIVERIES).snapshot.read(["number"])["number"]
+    numbered = enumerate(events, next_number(table, [pc.max(delivered).as_py()]))
+    rows = [event | {"number": number, "created_at": int(work.now_s)} for number, event in numbered]
+    append_numbered(table, to_table(NOTIFICATIONS, rows))

@@ -12,14 +12,15 @@ _DESCRIBED_BY = 3
 def list_outage_kinds(work: Work) -> Outcome:
     with work.lock("outage_kinds"):
         table, versions = work.table(OUTAGE_KINDS), work.table(MODEL_VERSIONS).records()
-        if table.snapshot.built_from() == len(versions):
+        numbers = sorted(version["model_version"] for version in versions)
+        if table.snapshot.built_from() == numbers:
             return Outcome()
         rows = [
             kind | {"model_version": version["model_version"], "kind": number, "description": _description(kind)}
             for version in versions
             for number, kind in enumerate(json.loads(version["summary"])["networks"].get("faro", {}).get("kinds", ()))
         ]
-        table.replace(OUTAGE_KINDS.table(rows), len(versions))
+        table.replace(OUTAGE_KINDS.table(rows), numbers)
         return Outcome(len(rows))
 
 

@@ -7,6 +7,7 @@ import safetensors.numpy
 
 from ml.alarms.budget import Tally, level_for
 from pipelines.ingest.census import Census
+from pipelines.lake.numbers import append_numbered, next_number
 from pipelines.lake.tables import THRESHOLDS
 from pipelines.training.versions import VALIDATION_FILE, ModelVersion, model_versions
 from pipelines.work import Outcome, Work
@@ -23,7 +24,7 @@ def set_thresholds(work: Work) -> Outcome:
     rule, census = work.domain.alarms, Census.load(work)
     with work.lock("thresholds"):
         table, current = work.table(THRESHOLDS), in_force(work)
-        number = max((row["thresholds_version"] for row in current.values()), default=0)
+        number = next_number(table) - 1
         rows = []
         for version in {version.number: version for version in model_versions(work)}.values():
             if current.get(version.number, {}).get("rule") != rule.model_dump_json():
@@ -41,7 +42,7 @@ def set_thresholds(work: Work) -> Outcome:
                 }
                 rows.append(row)
         if rows:
-            table.append(THRESHOLDS.table(rows))
+            append_numbered(table, THRESHOLDS.table(rows))
         return Outcome(len(rows), facts={"thresholds_version": number})
 
 

@@ -75,6 +75,26 @@ def test_events_wait_in_order_while_the_receiver_is_down(folder, network, hook, 
     assert sorted(event["id"] for event in hook.events) == sorted(folder.table("notifications").event_id)
 
 
+@pytest.mark.parametrize("deleted", ["true", "number = 1", "kind = 'raised'"])
+def test_deleted_events_are_not_sent_again_and_later_ones_are(folder, network, hook, deleted):
+    arrive(folder, network, 0, 9)
+    folder.delta("notifications").delete(deleted)
+    folder.delta("notifications").optimize.compact()
+    notify(folder.work(LAST * DAY_S + 9 * 3600))
+    arrive(folder, network, 9, 18)
+    assert [event["title"].split()[3] for event in of_silence(hook)] == ["raised:", "cleared:"]
+    assert len({event["id"] for event in hook.events}) == len(hook.events) == len(folder.table("deliveries"))
+
+
+def test_a_waiting_event_that_is_deleted_is_never_sent(folder, network, hook):
+    hook.down = True
+    arrive(folder, network, 0, 9)
+    assert folder.delta("notifications").delete("kind = 'raised'")["num_deleted_rows"]
+    hook.down = False
+    notify(folder.work(LAST * DAY_S + 9 * 3600))
+    assert not hook.events
+
+
 def test_mail_is_filtered_by_severity_and_names_stay_text(folder, network, hook, monkeypatch):
     with mail_server() as mailbox:
         monkeypatch.setenv("NOC_MAIL", mailbox.url)
