@@ -18,6 +18,7 @@ from pipelines import storage
 from pipelines.arrivals import look_for_arrivals
 from pipelines.config.schema import Domain
 from pipelines.days import to_date
+from pipelines.edits import read_edits
 from pipelines.errors import KpiwatchError
 from pipelines.lake.format import require_known_format
 from pipelines.notifying.outbox import announce_failure, deliver
@@ -110,11 +111,12 @@ def retraining_sensor(name: str, job: Any) -> dg.SensorDefinition:
         job=job,
         minimum_interval_seconds=900,
         default_status=_RUNNING,
-        description="Retrains on schedule, after drift or when NEs turn unstable; at most once for each day of data.",
+        description="Retrains on schedule, after drift, when NEs turn unstable, or when a setting outdates the model.",
     )
     def retraining(context: dg.SensorEvaluationContext, project: Project) -> dg.RunRequest | dg.SkipReason:
-        if due := retraining_due(project.work(name, context.log)):
-            return dg.RunRequest(str(to_date(due.until)), tags={tags.REASON: due.reason})
+        if due := retraining_due(work := project.work(name, context.log)):
+            # Dagster launches one run for each key.
+            return dg.RunRequest(f"{to_date(due.until)}/{len(read_edits(work))}", tags={tags.REASON: due.reason})
         return dg.SkipReason("The model is fit for now.")
 
     return retraining

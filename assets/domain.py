@@ -49,6 +49,8 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
         started = time.perf_counter()
         asked_again = [context.run.tags.get(tags.AGAIN) == step.again] if step.again else []
+        if step.again == "retrain":
+            asked_again.append(tags.REASON in context.run.tags)
         try:
             work = project.work(name, context.log)
             with guarded(context, work, specs[0].key.path[-1]):

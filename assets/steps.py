@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pipelines.alarms.update import update_alarms
 from pipelines.checks.suites import CHECKS
 from pipelines.drift import update_drift
+from pipelines.edits import dated, note_edits
 from pipelines.features.build import build_features
 from pipelines.features.choice import choose_features
 from pipelines.feed.faults import update_feed_faults
@@ -17,6 +18,7 @@ from pipelines.ingest.context import update_context
 from pipelines.ingest.counters import build_counters
 from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
+from pipelines.lake.memory_tables import SETTINGS
 from pipelines.lake.tables import TableSpec
 from pipelines.normals import build_normals
 from pipelines.notes import update_notes
@@ -32,7 +34,10 @@ from pipelines.work import Outcome
 
 @dataclass(frozen=True)
 class Step:
-    """`call` takes the `Work`, then the days if `by_day`, or whether the job `again` is asking for it anew."""
+    """`call` takes the `Work`, then the days if `by_day`, or whether the job `again` is asking for it anew.
+
+    A retraining that nobody launched by hand adds True: only if it is still due.
+    """
 
     assets: dict[str, TableSpec]
     call: Callable[..., Outcome | tuple[Outcome, ...]]
@@ -48,8 +53,11 @@ class Step:
 STEPS = (
     Step({"readings": tables.READINGS}, ingest, checks=(FILES_CHECK,)),
     Step({"elements": tables.ELEMENTS}, take_census, ("readings",)),
+    Step({"settings": SETTINGS}, note_edits, ("elements",)),
     Step({"context": tables.CONTEXT}, update_context, ("elements",)),
-    Step({"counters": tables.COUNTERS}, build_counters, ("readings", "elements"), by_day=True, checks=CHECKS),
+    Step(
+        {"counters": tables.COUNTERS}, build_counters, ("readings", "elements", "settings"), by_day=True, checks=CHECKS
+    ),
     Step({"feed_faults": tables.FEED_FAULTS}, update_feed_faults, ("counters", "context")),
     Step(
         {"feature_library": tables.FEATURE_LIBRARY},
@@ -84,7 +92,7 @@ STEPS = (
     ),
     Step({"notifications": tables.NOTIFICATIONS}, notify, ("incidents",)),
     Step({"notes": tables.NOTES}, update_notes, ("scores", "normals", "context")),
-    Step({"forecasts": tables.FORECASTS}, build_forecasts, ("normals", "context"), by_day=True, on_spark=True),
+    Step({"forecasts": tables.FORECASTS}, dated(build_forecasts), ("normals", "context"), by_day=True, on_spark=True),
     Step({"warnings": tables.WARNINGS}, build_warnings, ("forecasts", "scores", "thresholds"), by_day=True),
     Step({"report": tables.REPORTS}, write_report, ("incidents", "notes", "warnings"), live=False),
     Step({"housekeeping": tables.HOUSEKEEPING}, tidy, ("notifications", "notes", "warnings"), live=False),

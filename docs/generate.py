@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from pipelines.config.effects import OnEdit, Reach, declared_effect
 from pipelines.config.load import models_in
 from pipelines.config.schema import Config
 from pipelines.config.values import spell_duration
@@ -45,16 +46,31 @@ def _default(name: str, field: FieldInfo) -> str:
     return f"`{spell_duration(value) if name.endswith('_s') else value}`"
 
 
-def _sections(model: type[BaseModel], place: str) -> list[str]:
-    lines = ["", f"## {f'`{place}`' if place else 'Top level'}", "", "| setting | default | meaning |", "|---|---|---|"]
-    inner = []
+def _edit(effect: OnEdit) -> str:
+    said = [] if effect.reach is Reach.RECOMPUTES else [effect.reach.value]
+    if effect.recomputes:
+        said.append(f"recomputes {effect.recomputes}")
+    if effect.retrains:
+        said.append("retrains")
+    return "; ".join(said)
+
+
+def _sections(model: type[BaseModel], place: str, of_group: OnEdit | None = None) -> list[str]:
+    """A setting's effect is shown where it is declared: beside the setting, or above its group."""
+    lines, inner = ["", f"## {f'`{place}`' if place else 'Top level'}", ""], []
+    if of_group:
+        lines += [f"An edit: {_edit(of_group)}.", "", "| setting | default | meaning |", "|---|---|---|"]
+    else:
+        lines += ["| setting | default | meaning | an edit |", "|---|---|---|---|"]
     for name, field in model.model_fields.items():
-        key = field.alias or name
+        key, effect = field.alias or name, declared_effect(field)
         lines.append(f"| `{key}` | {_default(name, field)} | {field.description} |")
+        if not of_group:
+            lines[-1] += f" {_edit(effect) if effect else 'see its section'} |"
         for nested in models_in(field.annotation):
             named = ".<name>" if str(field.annotation).startswith("dict") else ""
             within = "" if place.startswith("domains") else place
-            inner += _sections(nested, f"{within}.{key}{named}".lstrip("."))
+            inner += _sections(nested, f"{within}.{key}{named}".lstrip("."), of_group or effect)
     return lines + inner
 
 
@@ -65,6 +81,7 @@ def configuration_page() -> str:
         "`kpiwatch.yaml` is found through `--config`, then `$KPIWATCH_CONFIG`, then in the current folder.",
         "Paths are relative to the file. An unknown setting is refused.",
         "The sections after the second belong to a domain.",
+        "*An edit* says what changing a setting [does to the stored days](operations.md#changing-a-setting).",
     ]
     return "\n".join(lines + _sections(Config, "")) + "\n"
 

@@ -11,6 +11,7 @@ from assets.definitions import build_definitions
 from assets.history import look_after_runs
 from assets.instance import open_instance
 from assets.steps import ASSET_NAMES, STEPS
+from assets.tags import REASON
 from pipelines import storage
 from pipelines.errors import ConfigError, nearest
 from pipelines.text import printable
@@ -44,7 +45,8 @@ def bring_up_to_date(
         if result.success and not through and (due := retraining_due(work)):
             print(printable(f"{work.name}: retraining, because {due.reason}"), file=sys.stderr)
             retrain = definitions.resolve_job_def(f"{work.name}_retrain")
-            result = retrain.execute_in_process(_LOGGING, instance, tags=retrain.run_tags, raise_on_error=False)
+            tags = {**retrain.run_tags, REASON: due.reason}
+            result = retrain.execute_in_process(_LOGGING, instance, tags=tags, raise_on_error=False)
             status = max(status, _exit_status(result, places))
         return status
 

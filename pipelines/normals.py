@@ -12,6 +12,7 @@ from ml.series import Normal
 from ml.settings import NORMAL_DAYS
 from pipelines.days import timestamps
 from pipelines.dense import from_floats, positions, within
+from pipelines.edits import dated
 from pipelines.ingest.census import Census
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
@@ -23,10 +24,14 @@ from pipelines.training.versions import ModelVersion, serving, usable_versions
 from pipelines.work import Outcome, Work
 
 
-@yielding
 def build_normals(work: Work, days: range) -> Outcome:
+    return _build(work, Census.load(work).with_next_day(days))
+
+
+@dated
+@yielding
+def _build(work: Work, days: range) -> Outcome:
     table, grid, census, versions = work.table(NORMALS), work.grid, Census.load(work), usable_versions(work)
-    days = census.with_next_day(days)
     readings = [version.reading for version in versions]
     shelf = Shelf.fresh(work, census, _spanning([r.history(days) for r in readings]), readings[0].recent(days))
 

@@ -8,6 +8,7 @@ import numpy as np
 from ml.features.catalogue import CURRENT, Feature
 from ml.grid import Floats, Singles
 from ml.ratios import find_ratios
+from pipelines.edits import bad_directions
 from pipelines.features.sample import NES, Sampler
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import Derived, resolve_meaning
@@ -27,7 +28,7 @@ class Quality:
     @classmethod
     def declared(cls, work: Work) -> "Quality":
         column, sides = CounterNames.load(work).column, {"low": -1.0, "high": 1.0}
-        bad = {column(name): sides[kpi.bad] for name, kpi in work.domain.kpis.items() if kpi.bad in sides}
+        bad = {column(name): sides[side] for name, side in bad_directions(work).items()}
         quotients = tuple(
             kpi for kpi in resolve_meaning(work).derived if "/" in kpi.formula.text and len(kpi.inputs) > 1
         )

@@ -12,7 +12,7 @@ from ml.grid import Floats, Ints, Mask
 from ml.series import cut
 from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
 from pipelines.dense import from_floats, write_dense
-from pipelines.ingest.meaning import watched
+from pipelines.edits import dated, traffic_counter
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import DataFile
 from pipelines.lake.spans import digest
@@ -29,16 +29,12 @@ ORDINARY_SCORE = 1.0
 _STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
 
 
+@dated
 @yielding
 def build_scores(work: Work, days: range) -> Outcome:
     table, scoring, grid = work.table(SCORES), Scoring(work, days), work.grid
-    census, newest, settled_s = scoring.census, scoring.versions[-1], int(grid.start_s(work.settled_bin))
-    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(newest.reading.columns)}
-    changed["detectors"] = set(work.domain.detectors) != set(newest.detectors)
-    for setting in filter(changed.get, changed):
-        work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")
-
-    traffic = work.domain.traffic and CounterNames.load(work).column(work.domain.traffic)
+    census, settled_s = scoring.census, int(grid.start_s(work.settled_bin))
+    traffic = (written := traffic_counter(work)) and CounterNames.load(work).column(written)
 
     def stamp(day: int, until_s: int) -> int:
         return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s), traffic)

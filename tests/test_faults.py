@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from deltalake import DeltaTable
 from assets.definitions import build_definitions
 from assets.instance import open_instance
 from assets.steps import STEPS
+from kpiwatch import launch
+from ml import judging
 from ml.grid import DAY_S
 from ml.simulation import simulate
 from pipelines import storage
@@ -27,6 +30,11 @@ from pipelines.ingest.census import Census
 from pipelines.lake.delta import Table
 from pipelines.lake.tables import TABLES
 from pipelines.simulated import counter_rows, write_exports
+from pipelines.training.outage_kinds import list_outage_kinds
+from pipelines.training.retraining import retraining_due
+from pipelines.training.thresholds import set_thresholds
+from pipelines.training.train import train_model
+from pipelines.training.windows import build_windows
 from tests.receivers import webhook
 from tests.s3_server import SECRET, _new_bucket, serve
 from tests.support import FIRST, GRID, Folder, hours
@@ -134,16 +142,16 @@ class CommitPoints:
             self.deadly.remove(point)
             raise Killed(point[-1])
 
-    def run(self, work, deadly=()):
+    def run(self, work, deadly=(), flow=STEPS):
         """Runs again after each death, and returns the points that were passed."""
-        self.passed, self.deadly, self.done, steps = set(), set(deadly), Counter(), list(STEPS)
+        self.passed, self.deadly, self.done, steps = set(), set(deadly), Counter(), list(flow)
         while steps:
             try:
                 steps[0].call(work, *([Census.load(work).days] if steps[0].by_day else []))
                 del steps[0]
             except Killed as death:
                 # Before a commit, the earlier steps would see what they saw after the last one.
-                steps = steps if death.args == ("before",) else list(STEPS)
+                steps = steps if death.args == ("before",) else list(flow)
         return self.passed
 
 
@@ -176,6 +184,46 @@ def test_a_run_killed_at_every_commit_point_is_mended(tmp_path, monkeypatch):
     assert calm_hook.told("cleared")
     # An event whose delivery was not recorded comes again, under the same id.
     assert list(dict.fromkeys(event["id"] for event in hook.events)) == [event["id"] for event in calm_hook.events]
+
+
+def retrain_if_due(work):
+    """The job that follows a run, or that the sensor launches."""
+    if retraining_due(work):
+        build_windows(work, True, True), train_model(work, True, True)
+        list_outage_kinds(work), set_thresholds(work)
+
+
+@pytest.mark.parametrize("accepted", [True, False])
+def test_a_retraining_killed_at_every_commit_point_is_mended(undisturbed, tmp_path, monkeypatch, accepted):
+    monkeypatch.setattr(judging, "_TOLERANCE", 1 if accepted else -1)
+    calm, killed = (undisturbed.copy(tmp_path / name) for name in ("calm", "killed"))
+    for folder in calm, killed:
+        folder.configure(train={"days": 7, "every": "2d"})
+    points = CommitPoints(monkeypatch)
+    flow = [step for step in STEPS if step.assets.keys() & {"windows", "model", "outage_kinds", "thresholds"}]
+    flow.append(replace(flow[0], call=retrain_if_due))
+    passed = points.run(calm.work(), flow=flow)
+    points.run(killed.work(), passed, flow)
+    assert not points.deadly
+    assert {"windows", "challenges", *["model.json", "model_versions", "thresholds"] * accepted} <= {
+        p[0] for p in passed
+    }
+    assert_same_tables(killed, calm)
+    assert killed.table("challenges").challenger.fillna(0).tolist() == [2 if accepted else 0]
+
+
+def test_two_runs_at_once_retrain_once(undisturbed, tmp_path, monkeypatch):
+    """The other run does it all, after this one has found that it is due."""
+    folder = undisturbed.copy(tmp_path / "copy").configure(train={"days": 7, "every": "2d"})
+
+    def overtaken(work):
+        due = retraining_due(work)
+        retrain_if_due(work)
+        return due
+
+    monkeypatch.setattr(launch, "retraining_due", overtaken)
+    assert folder.cli("run") == 0
+    assert len(folder.table("challenges")) == 1
 
 
 def test_a_killed_process_is_mended(undisturbed, network, tmp_path):

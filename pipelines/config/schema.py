@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 from ml.grid import DAY_S, Grid
 from ml.settings import DETECTOR_NAMES, NORMAL_DAYS, DetectorName, ModelSettings
 from pipelines.config.checks import Check
+from pipelines.config.effects import DATED, HARMLESS, NEXT_MODEL, OF_SOURCE, OnEdit, Reach, recomputes
 from pipelines.config.operations import Address, Expirable, Kept, Receiver, TimeOfDay
 from pipelines.config.source import Source
 from pipelines.config.values import Duration, FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
@@ -46,27 +47,37 @@ def _feature_choice(choice: Any) -> Any:
 
 
 class Kpi(Settings):
-    formula: FormulaText | None = Field(
+    formula: Annotated[FormulaText | None, recomputes("`counters` and all that follows", retrains=True)] = Field(
         None, description="Arithmetic over counters and earlier KPIs. Leave it out to describe a counter."
     )
-    bad: Literal["low", "high", "both"] = Field("both", description="The direction in which it is a fault.")
+    bad: Annotated[Literal["low", "high", "both"], OnEdit(Reach.DATED, "`feed_faults`", retrains=True)] = Field(
+        "both", description="The direction in which it is a fault."
+    )
 
 
 class Inventory(Settings):
-    path: Location | None = Field(
+    path: Annotated[Location | None, DATED] = Field(
         None, description="A table with a row for each NE. Its other columns add to the sources' `context`."
     )
-    ne: SomeNames = Field(("ne",), description="The columns that name the NE, as in the source.")
-    parents: Names = Field((), description="The columns that group NEs, narrowest first.")
+    ne: Annotated[SomeNames, DATED] = Field(("ne",), description="The columns that name the NE, as in the source.")
+    parents: Annotated[Names, recomputes("`incidents`, and what verdicts on parents cover")] = Field(
+        (), description="The columns that group NEs, narrowest first."
+    )
 
 
 class Training(Settings):
-    until: date | None = Field(None, description="Learn and calibrate only on what is before this UTC day.")
-    days: int = Field(35, ge=3, le=366, description="How many of the newest days to learn and calibrate on, at most.")
-    every_s: Duration = Field(
+    until: Annotated[date | None, NEXT_MODEL] = Field(
+        None, description="Learn and calibrate only on what is before this UTC day."
+    )
+    days: Annotated[int, NEXT_MODEL] = Field(
+        35, ge=3, le=366, description="How many of the newest days to learn and calibrate on, at most."
+    )
+    every_s: Annotated[Duration, HARMLESS] = Field(
         28 * DAY_S, alias="every", ge=DAY_S, description="Retrain when there is this much new data, if not before."
     )
-    tags: dict[str, str] = Field({}, description="Dagster tags for the retraining job, to send it to a GPU node, say.")
+    tags: Annotated[dict[str, str], HARMLESS] = Field(
+        {}, description="Dagster tags for the retraining job, to send it to a GPU node, say."
+    )
 
 
 class AlarmRule(Settings):
@@ -85,35 +96,57 @@ class AlarmRule(Settings):
 
 
 class Domain(Settings):
-    period_s: Period = Field(alias="period", description="The length of a bin.")
-    start: date = Field(description="The first day. Earlier readings are kept, and used once it moves earlier.")
-    timezone: Zone = Field("UTC", description="Of stamps without an offset, and of the calendar.")
-    sources: Annotated[tuple[Source, ...], BeforeValidator(as_list)] = Field(
+    period_s: Annotated[Period, OF_SOURCE] = Field(alias="period", description="The length of a bin.")
+    start: Annotated[date, OF_SOURCE] = Field(
+        description="The first day. Earlier readings are kept, and used once it moves earlier."
+    )
+    timezone: Annotated[Zone, recomputes("`features` and all that follows", retrains=True)] = Field(
+        "UTC",
+        description="Of the calendar, and of stamps without an offset, for which an edit is "
+        "[refused](sources.md#changing-a-source).",
+    )
+    sources: Annotated[tuple[Source, ...], BeforeValidator(as_list), OF_SOURCE] = Field(
         alias="source", min_length=1, description="Where the counter files are: one source or a list."
     )
     context: Inventory | None = Field(None, description="The NE inventory.")
     kpis: dict[Annotated[str, AfterValidator(_kpi_name)], Kpi] = Field({}, description="KPIs by name.")
-    watch: SomeNames | None = Field(
+    watch: Annotated[SomeNames | None, OnEdit(Reach.NEXT_MODEL, "`checks` and `feed_faults`")] = Field(
         None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
     )
-    traffic: str | None = Field(
+    traffic: Annotated[str | None, OnEdit(Reach.DATED, "`feed_faults`")] = Field(
         None, description="The counter that says how much an NE carries. If it is watched, it weighs in on severity."
     )
-    checks: tuple[Check, ...] = Field((), description="Further expectations on each day of `counters`.")
-    features: Annotated[str | tuple[Any, ...], BeforeValidator(_feature_choice)] = Field(
-        "auto", description="`auto`, `faro` or a list."
+    checks: Annotated[tuple[Check, ...], recomputes("`checks`")] = Field(
+        (), description="Further expectations on each day of `counters`."
     )
-    feature_window: int | None = Field(None, ge=4, le=1440, description="Bins in a feature's window.")
-    labels: Location | None = Field(None, description="A table of known outages: `ne, start, end`.")
-    maintenance: Location | None = Field(None, description="A table of planned work: `ne` (or a parent), `start, end`.")
-    detectors: Annotated[tuple[DetectorName, ...], BeforeValidator(as_list)] = Field(
+    features: Annotated[
+        str | tuple[Any, ...],
+        BeforeValidator(_feature_choice),
+        OnEdit(Reach.NEXT_MODEL, "`features`, with the old columns unchanged"),
+    ] = Field("auto", description="`auto`, `faro` or a list.")
+    feature_window: Annotated[int | None, recomputes("`features` and all that follows", retrains=True)] = Field(
+        None, ge=4, le=1440, description="Bins in a feature's window."
+    )
+    labels: Annotated[Location | None, NEXT_MODEL] = Field(
+        None, description="A table of known outages: `ne, start, end`."
+    )
+    maintenance: Annotated[Location | None, recomputes("`scores` and `alarms` around the planned work")] = Field(
+        None, description="A table of planned work: `ne` (or a parent), `start, end`."
+    )
+    detectors: Annotated[tuple[DetectorName, ...], BeforeValidator(as_list), NEXT_MODEL] = Field(
         DETECTOR_NAMES, description="Any of `c_mtad_gat`, `usad` (with the forecast) and `faro`. Default: all."
     )
     train: Training = Field(Training(), description="Which days the model learns from.")
-    model: ModelSettings = Field(ModelSettings(), description="Sizes, budget and device of the model.")
-    alarms: AlarmRule = Field(AlarmRule(), description="How scores become alarms.")
-    nightly: TimeOfDay = Field("06:00", validate_default=True, description="The local time of the nightly run.")
-    keep_s: dict[Expirable, Kept] = Field(
+    model: Annotated[ModelSettings, NEXT_MODEL] = Field(
+        ModelSettings(), description="Sizes, budget and device of the model."
+    )
+    alarms: Annotated[AlarmRule, recomputes("`thresholds`, `alarms`, `incidents` and `warnings`")] = Field(
+        AlarmRule(), description="How scores become alarms."
+    )
+    nightly: Annotated[TimeOfDay, HARMLESS] = Field(
+        "06:00", validate_default=True, description="The local time of the nightly run."
+    )
+    keep_s: Annotated[dict[Expirable, Kept], OnEdit(Reach.DELETES)] = Field(
         {}, alias="keep", description="By table, how long its rows are kept, such as `normals: 60d`. Default: for ever."
     )
 
@@ -144,20 +177,30 @@ class Domain(Settings):
 
 
 class Config(Settings):
-    format: int = Field(CONFIG_FORMAT, ge=1, description="This file's format. A newer one is refused.")
-    lake: Location = Field("lake", validate_default=True, description="A folder or `s3://…`.")
-    spark: Annotated[str, AfterValidator(_spark_master)] = Field(
+    format: Annotated[int, HARMLESS] = Field(
+        CONFIG_FORMAT, ge=1, description="This file's format. A newer one is refused."
+    )
+    lake: Annotated[Location, HARMLESS] = Field("lake", validate_default=True, description="A folder or `s3://…`.")
+    spark: Annotated[str, AfterValidator(_spark_master), HARMLESS] = Field(
         "auto",
         description="`auto` (local Spark for large steps, if Java is there), `none`, "
         "`local[8]`, `spark://…`, `k8s://…`, `sc://…`.",
     )
-    shard_nes: int | None = Field(None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB.")
-    notify: dict[Annotated[str, AfterValidator(identifier)], Receiver] = Field({}, description="Receivers by name.")
-    heartbeat: Address | None = Field(None, description="A URL, or `$NAME`, to fetch after each run that gets through.")
-    step_timeout_s: Duration = Field(
+    shard_nes: Annotated[int | None, HARMLESS] = Field(
+        None, ge=1, description="NEs in a task. Default: as many as fit in about 250 MB."
+    )
+    notify: Annotated[dict[Annotated[str, AfterValidator(identifier)], Receiver], HARMLESS] = Field(
+        {}, description="Receivers by name."
+    )
+    heartbeat: Annotated[Address | None, HARMLESS] = Field(
+        None, description="A URL, or `$NAME`, to fetch after each run that gets through."
+    )
+    step_timeout_s: Annotated[Duration, HARMLESS] = Field(
         4 * 3600, alias="step_timeout", ge=1, description="A step that takes longer counts as hung, and is ended."
     )
-    history_s: Duration = Field(30 * DAY_S, alias="history", description="How long Dagster keeps finished runs.")
+    history_s: Annotated[Duration, HARMLESS] = Field(
+        30 * DAY_S, alias="history", description="How long Dagster keeps finished runs."
+    )
     domains: dict[Annotated[str, AfterValidator(identifier)], Domain] = Field(
         min_length=1, description="Domains by name."
     )

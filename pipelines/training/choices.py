@@ -3,7 +3,9 @@
 from typing import Literal
 
 from pipelines.days import to_date, to_datetime
+from pipelines.edits import backdate_edits
 from pipelines.errors import ConfigError
+from pipelines.lake.numbers import append_numbered, next_number
 from pipelines.lake.tables import MODEL_CHOICES
 from pipelines.training.versions import ModelVersion, first_free_day, model_choices, model_versions
 from pipelines.work import Work
@@ -22,7 +24,7 @@ def refuse_if_pinned(work: Work) -> None:
 def choose_version(
     work: Work, action: Literal["pin", "unpin", "rollback"], number: int | None = None, from_day: int | None = None
 ) -> ModelVersion:
-    """The version that serves from now on. `from_day` reaches back, and has scored days scored again."""
+    """The version that serves from now on. From `from_day` on, days are scored again, under today's settings."""
     with work.lock("model"):
         versions = model_versions(work)
         if not versions:
@@ -35,7 +37,10 @@ def choose_version(
         for name, _ in known[number].checksums if action != "unpin" else ():
             known[number].file(name)
         first_day = first_free_day(work, versions) if from_day is None else from_day
-        row = {"choice_id": len(model_choices(work)) + 1, "action": action, "model_version": number}
+        if from_day is not None:
+            backdate_edits(work, from_day)
+        table = work.table(MODEL_CHOICES)
+        row = {"choice_id": next_number(table), "action": action, "model_version": number}
         when = {"serves_from": to_date(first_day), "created_at": to_datetime(work.now_s)}
-        work.table(MODEL_CHOICES).append(MODEL_CHOICES.table([row | when | {"newest_version": max(known)}]))
+        append_numbered(table, MODEL_CHOICES.table([row | when | {"newest_version": max(known)}]))
     return model_versions(work)[-1]

@@ -1,5 +1,7 @@
 """When a domain's model should be trained again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow.compute as pc
@@ -8,9 +10,10 @@ from ml.grid import DAY_S
 from pipelines.days import day_number
 from pipelines.dense import within
 from pipelines.drift import DRIFTED_RATIO
+from pipelines.edits import outdating_edits
 from pipelines.errors import NotYetError, some
 from pipelines.ingest.census import Census
-from pipelines.lake.tables import CHALLENGES, DRIFT, NORMALS
+from pipelines.lake.tables import CHALLENGES, DRIFT, MODEL_VERSIONS, NORMALS
 from pipelines.training.choices import pinned_version
 from pipelines.training.split import split_days
 from pipelines.training.versions import ModelVersion, model_versions
@@ -28,7 +31,7 @@ class Due(NamedTuple):
 
 
 def retraining_due(work: Work) -> Due | None:
-    """All the reasons are pooled, and met at most once for each new day that there is to learn from."""
+    """An edit is met at once. The other reasons are pooled, and met at most once for each new day of data."""
     versions = model_versions(work)
     if not versions or pinned_version(work):
         return None
@@ -37,9 +40,27 @@ def retraining_due(work: Work) -> Due | None:
         until = split_days(work, Census.load(work)).days.stop
     except NotYetError:
         return None
+    if edited := edits_since_training(work):
+        return Due(until, f"the settings have changed: {some(edited, 3)}")
     new_days = until - max([*(version.validated_until for version in versions), *tried])
     reason = new_days > 0 and _reason(work, versions[-1], new_days)
     return Due(until, reason) if reason else None
+
+
+def edits_since_training(work: Work) -> list[str]:
+    """The settings for whose old values the newest model was calibrated."""
+    return outdating_edits(work, max(row["created_at"] for row in work.table(MODEL_VERSIONS).records()).timestamp())
+
+
+@contextmanager
+def training_turn(work: Work, retrain: bool, if_due: bool) -> Iterator[bool]:
+    """Whether there is training to do. A run that has a model must not wait for a retraining to end."""
+    if not retrain and model_versions(work):
+        yield False
+        return
+    with work.lock("model"):
+        # Another run may have done it while this one waited.
+        yield not model_versions(work) or (retrain and (not if_due or retraining_due(work) is not None))
 
 
 def _reason(work: Work, champion: ModelVersion, new_days: int) -> str | None:

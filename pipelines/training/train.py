@@ -6,21 +6,24 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ml.settings import TrainingError
-from pipelines.days import to_date, to_datetime
+from pipelines.days import to_date
 from pipelines.engine import CORES, free_local_workers
-from pipelines.errors import KpiwatchError, NotYetError
-from pipelines.lake.tables import CHALLENGES, WINDOWS
+from pipelines.errors import KpiwatchError, NotYetError, some
+from pipelines.ingest.meaning import watched
+from pipelines.lake.tables import WINDOWS
 from pipelines.memory import keep_freed_memory
+from pipelines.training.challenges import record_accepted, record_turned_down
 from pipelines.training.choices import refuse_if_pinned
 from pipelines.training.curve import training_picture
+from pipelines.training.retraining import edits_since_training, training_turn
 from pipelines.training.versions import (
     VALIDATION_FILE,
     DamagedModelError,
     ModelVersion,
     first_free_day,
     model_versions,
+    next_version_number,
     store_version,
-    training_turn,
 )
 from pipelines.training.windows import read_windows
 from pipelines.work import Outcome, Work
@@ -33,11 +36,13 @@ if TYPE_CHECKING:
 _THREADS = min(max(CORES // 2, 1), 4)
 
 
-def train_model(work: Work, retrain: bool = False) -> Outcome:
+def train_model(work: Work, retrain: bool = False, if_due: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
-    with training_turn(work, retrain) as needed:
+    with training_turn(work, retrain, if_due) as needed:
         stored = needed and _train(work, model_versions(work))
+    record_accepted(work)
     version = model_versions(work)[-1]
+    _warn_if_outdated(work, version)
     facts = {"model_version": version.number, "serves_from": str(to_date(version.serves_from))}
     return Outcome(int(stored), facts=facts | {"training_curve": training_picture(work, version)})
 
@@ -53,7 +58,7 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     import safetensors.numpy
     import torch
 
-    from ml.judging import challenge, validation_peaks
+    from ml.judging import Verdict, challenge, validation_peaks
     from ml.teaching import teach
 
     free_local_workers()
@@ -66,8 +71,18 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     except TrainingError as error:
         raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
 
-    until, number = about["validation"][-1] + 1, max((version.number for version in versions), default=0) + 1
-    verdict = challenge(champion, model, validation) if champion else None
+    until, summary = about["validation"][-1] + 1, model.summary
+    if champion:
+        if edited := edits_since_training(work):
+            verdict = Verdict(True, f"accepted, because the settings have changed: {some(edited, 3)}")
+        else:
+            verdict = challenge(champion, model, validation)
+        work.log.info(f"model: {verdict.verdict}")
+        contest = asdict(verdict) | {"champion": versions[-1].number}
+        if not verdict.accepted:
+            record_turned_down(work, contest, until)
+            return False
+        summary = summary | {"challenge": contest}
     serves_from = max(until, first_free_day(work, versions)) if versions else until
     row = {
         "serves_from": to_date(serves_from),
@@ -80,17 +95,18 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
         "horizon_bins": model.settings.usad.horizon_bins(work.grid) if "usad" in model.detectors else None,
         "lead_bins": model.lead_bins,
         "period_s": work.grid.period_s,
-        "summary": json.dumps(model.summary),
+        "summary": json.dumps(summary),
     }
-    if stored := not verdict or verdict.accepted:
-        files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
-        store_version(work, number, files, row)
-    if verdict:
-        contest = {"champion": versions[-1].number, "challenger": number if stored else None}
-        when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(until)}
-        work.table(CHALLENGES).append(CHALLENGES.table([asdict(verdict) | contest | when]))
-        work.log.info(f"model: {verdict.verdict}")
-    return stored
+    files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
+    store_version(work, next_version_number(work), files, row)
+    return True
+
+
+def _warn_if_outdated(work: Work, version: ModelVersion) -> None:
+    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(version.reading.columns)}
+    changed["detectors"] = set(work.domain.detectors) != set(version.detectors)
+    for setting in filter(changed.get, changed):
+        work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")
 
 
 def _champion(work: Work, version: ModelVersion) -> "Model | None":

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
@@ -16,7 +14,8 @@ from pipelines import storage
 from pipelines.config.values import spell_duration
 from pipelines.days import day_number, to_datetime
 from pipelines.errors import KpiwatchError, NotYetError
-from pipelines.lake.tables import MODEL_CHOICES, MODEL_VERSIONS, SCORES
+from pipelines.lake.numbers import append_numbered, next_number
+from pipelines.lake.tables import MODEL_CHOICES, MODEL_VERSIONS, SCORES, THRESHOLDS
 from pipelines.memory import keep_freed_memory
 from pipelines.training.reading import Reading
 from pipelines.work import Work
@@ -67,7 +66,7 @@ class ModelVersion:
 def model_versions(work: Work) -> list[ModelVersion]:
     """In the order in which they took over. One that someone chose stands there again, with that day."""
     rows = sorted(work.table(MODEL_VERSIONS).records(), key=lambda row: row["model_version"])
-    versions, choices = [], model_choices(work)
+    versions, choices, numbers = [], model_choices(work), [row["model_version"] for row in rows]
     for row in rows:
         features = tuple(Feature.from_dict(json.loads(definition)) for definition in row["features"])
         reading = Reading(
@@ -91,21 +90,23 @@ def model_versions(work: Work) -> list[ModelVersion]:
             device=work.domain.model.scoring_device,
         )
         versions.append(version)
-        for choice in (choice for choice in choices if choice["newest_version"] == version.number):
-            chosen = next(earlier for earlier in versions if earlier.number == choice["model_version"])
-            versions.append(replace(chosen, serves_from=day_number(choice["serves_from"])))
+        for choice in choices:
+            # The version that was the newest then may have been deleted since.
+            if version.number == max(number for number in numbers if number <= choice["newest_version"]):
+                chosen = next(earlier for earlier in versions if earlier.number == choice["model_version"])
+                versions.append(replace(chosen, serves_from=day_number(choice["serves_from"])))
     return versions
 
 
-@contextmanager
-def training_turn(work: Work, retrain: bool) -> Iterator[bool]:
-    """Whether there is training to do. A run that has a model must not wait for a retraining to end."""
-    with work.lock("model") if retrain or not model_versions(work) else nullcontext():
-        yield retrain or not model_versions(work)
-
-
 def model_choices(work: Work) -> list[dict[str, Any]]:
-    return sorted(work.table(MODEL_CHOICES).records(), key=lambda row: row["choice_id"])
+    """Oldest first. The choice of a version lapses when that version is deleted."""
+    there = work.table(MODEL_VERSIONS).snapshot.read(["model_version"])["model_version"].to_pylist()
+    rows = sorted(work.table(MODEL_CHOICES).records(), key=lambda row: row["choice_id"])
+    return [
+        row | {"newest_version": max(row["newest_version"], row["model_version"])}
+        for row in rows
+        if row["model_version"] in there
+    ]
 
 
 def first_free_day(work: Work, versions: list[ModelVersion]) -> int:
@@ -136,6 +137,11 @@ def serving(versions: list[ModelVersion], day: int) -> ModelVersion:
     return next((version for version in reversed(versions) if version.serves_from <= day), versions[0])
 
 
+def next_version_number(work: Work) -> int:
+    """Never that of a deleted version, whose thresholds and scores would pass for the new one's."""
+    return next_number(work.table(MODEL_VERSIONS), (row["model_version"] for row in work.table(THRESHOLDS).records()))
+
+
 def store_version(work: Work, number: int, files: dict[str, bytes], about: dict[str, Any]) -> None:
     """A version exists once its row is committed. Files that a killed run left are overwritten."""
     table = work.table(MODEL_VERSIONS)
@@ -143,7 +149,7 @@ def store_version(work: Work, number: int, files: dict[str, bytes], about: dict[
         storage.write_bytes(work.uri(f"models/{number}/{name}"), content)
     checksums = [(name, hashlib.sha256(content).hexdigest()) for name, content in files.items()]
     row = about | {"model_version": number, "checksums": checksums, "created_at": to_datetime(work.now_s)}
-    table.append(MODEL_VERSIONS.table([row]))
+    append_numbered(table, MODEL_VERSIONS.table([row]))
 
 
 @lru_cache(maxsize=2)

@@ -29,9 +29,8 @@ from pipelines.quality import found_ratios
 from pipelines.series import Shelf, normal_columns, normal_of, unlisted
 from pipelines.training.choices import refuse_if_pinned
 from pipelines.training.reading import Reading
-from pipelines.training.retraining import unstable_nes
+from pipelines.training.retraining import training_turn, unstable_nes
 from pipelines.training.split import Split, split_days
-from pipelines.training.versions import training_turn
 from pipelines.verdicts import judgements, with_known_faults
 from pipelines.work import Outcome, Work
 
@@ -52,9 +51,9 @@ class _Picked:
     unstable: bool
 
 
-def build_windows(work: Work, retrain: bool = False) -> Outcome:
+def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
-    with training_turn(work, retrain) as needed:
+    with training_turn(work, retrain, if_due) as needed:
         if not needed:
             return Outcome()
         refuse_if_pinned(work)

@@ -1,6 +1,8 @@
 import pytest
 
-from pipelines.config.load import load_config
+from pipelines.config.effects import declared_effect
+from pipelines.config.load import load_config, models_in
+from pipelines.config.schema import Config
 from pipelines.days import to_date
 from pipelines.errors import ConfigError
 
@@ -74,3 +76,13 @@ def test_anchors_share_settings_but_cannot_explode(tmp_path):
     bomb = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 30))
     with pytest.raises(ConfigError, match="anchors"):
         load(tmp_path, bomb)
+
+
+def test_every_setting_declares_what_an_edit_does_to_stored_days():
+    def undeclared(group):
+        for name, field in group.model_fields.items():
+            if not declared_effect(field):
+                inner = list(models_in(field.annotation))
+                yield from [setting for own in inner for setting in undeclared(own)] if inner else [name]
+
+    assert list(undeclared(Config)) == [], "annotate it with an OnEdit, from pipelines/config/effects.py"

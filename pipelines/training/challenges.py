@@ -1,0 +1,31 @@
+"""The `challenges` table. An accepted model carries its challenge in its `summary`, so one commit stores both."""
+
+import json
+from typing import Any
+
+from pipelines.days import to_date, to_datetime
+from pipelines.lake.tables import CHALLENGES, MODEL_VERSIONS
+from pipelines.work import Work
+
+# In Delta's log, so that a row which another engine has deleted stays deleted.
+_LAST_ACCEPTED = "kpiwatch/last_challenger"
+
+
+def record_accepted(work: Work) -> None:
+    """Adds the row of each version that has not had one yet: the newest, or one whose run was killed."""
+    with work.lock("challenges"):
+        table = work.table(CHALLENGES)
+        last = table.mark(_LAST_ACCEPTED)
+        rows = [
+            version | contest | {"challenger": version["model_version"]}
+            for version in work.table(MODEL_VERSIONS).records()
+            if version["model_version"] > last and (contest := json.loads(version["summary"]).get("challenge"))
+        ]
+        if rows:
+            table.append(CHALLENGES.table(rows), (_LAST_ACCEPTED, max(row["challenger"] for row in rows)))
+
+
+def record_turned_down(work: Work, contest: dict[str, Any], validated_until: int) -> None:
+    when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(validated_until)}
+    with work.lock("challenges"):
+        work.table(CHALLENGES).append(CHALLENGES.table([contest | when]))
