@@ -17,6 +17,9 @@ _OF_S3 = re.compile("AWS Error|Generic S3 error")
 _DENIED = re.compile("ACCESS_DENIED|ACCESS_KEY|SIGNATURE|status 40[13]|40[13] (Unauthorized|Forbidden)")
 _SILENT = re.compile("NETWORK_CONNECTION|HTTP error")
 _FULL = re.compile("No space left|disk is full|quota exceeded")
+_ENDPOINTS = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT")
+# A secret may hold any character, so the login reaches to the last `@`.
+_LOGIN = re.compile(r"\A(https?://)?.*@", re.DOTALL | re.IGNORECASE)
 # SQLite and the JVM fail on a full disk without saying so, and free a little as they give up.
 _LEAST_FREE_BYTES = 2**20
 # By endpoint and bucket. Failures are not kept, so a long-lived process recovers with the server.
@@ -35,9 +38,14 @@ def resolve(uri: str) -> tuple[fs.FileSystem, str]:
     """The file system of an absolute path or S3 URI, and the path within it. A bucket is tried on its first use."""
     if not is_remote(uri):
         return fs.LocalFileSystem(), uri
-    endpoint, path = os.environ.get("AWS_ENDPOINT_URL"), uri.removeprefix("s3://")
-    system = _s3(endpoint, os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"))
+    endpoint, path = _endpoint(), uri.removeprefix("s3://")
     bucket = path.partition("/")[0]
+    if ":" in bucket:
+        raise StorageError(
+            "An s3:// address has a `:` in its bucket's name, and is not shown because that may be a key. "
+            "Write s3://BUCKET/PATH, and set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+        )
+    system = _s3(endpoint, os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"))
     if (endpoint, bucket) not in _reached:
         # A listing takes a missing bucket for an empty folder.
         with explained(uri):
@@ -45,6 +53,17 @@ def resolve(uri: str) -> tuple[fs.FileSystem, str]:
                 raise StorageError(f"{uri}: {_server()} has no bucket {bucket!r}. Correct the name, or create it.")
         _reached.add((endpoint, bucket))
     return system, path
+
+
+def _endpoint() -> str | None:
+    """Takes any login out of the endpoints, in the environment itself: delta-rs and Spark's workers read it there.
+
+    S3 has no use for one, and libraries quote the address in their errors and logs, cut and escaped in many ways.
+    """
+    for name in _ENDPOINTS:
+        if "@" in os.environ.get(name, ""):
+            os.environ[name] = _LOGIN.sub(r"\1", os.environ[name])
+    return os.environ.get("AWS_ENDPOINT_URL")
 
 
 @cache
@@ -78,7 +97,7 @@ def explained(*places: str | Path) -> Iterator[None]:
 
 def explanation(failure: str, *places: str | Path) -> str | None:
     """None if storage is not at fault. `places` are the folders and URIs that were in use."""
-    cause = _without_login(" ".join(re.sub(r"\x1b\[\d+m", "", failure).split()))
+    cause = re.sub(r"(https?://)\S*@", r"\1", " ".join(re.sub(r"\x1b\[\d+m", "", failure).split()))
     folders = [Path(place) for place in places if not is_remote(str(place))]
     if _OF_S3.search(cause):
         if _DENIED.search(cause):
@@ -106,12 +125,7 @@ def _is_full(path: Path) -> bool:
 
 
 def _server() -> str:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    return f"the S3 server at {_without_login(endpoint)}" if endpoint else "Amazon S3"
-
-
-def _without_login(text: str) -> str:
-    return re.sub(r"[^/\s]*@", "", text)
+    return f"the S3 server at {endpoint}" if (endpoint := _endpoint()) else "Amazon S3"
 
 
 def read_bytes(uri: str) -> bytes:

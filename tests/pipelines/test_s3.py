@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -13,8 +14,8 @@ from deltalake import DeltaTable
 from pipelines import storage
 from pipelines.storage import StorageError
 from tests.pm_xml import START_S, meas_info, pm_file, stamp
-from tests.s3_server import SECRET, closed_port, s3, s3_endpoint  # noqa: F401
-from tests.support import Folder
+from tests.s3_server import KEY, SECRET, closed_port, s3, s3_endpoint  # noqa: F401
+from tests.support import REPOSITORY, Folder
 
 
 def csv(hour):
@@ -130,3 +131,29 @@ def test_s3_out_of_reach_is_explained(bucket, tmp_path, monkeypatch, command, re
     assert run.returncode == 1
     assert f"{root}/{remote}" in output
     assert said in output
+
+
+@pytest.mark.parametrize("secret", ["left/right", "left right", "left@right", "left\nright", "left%2F?#:\\right"])
+@pytest.mark.parametrize("place", ["endpoint", "lake"])
+def test_a_secret_in_an_address_is_never_shown(tmp_path, secret, place):
+    """With every log on. The key is spelled like our own server, so a client that misparses it stays there."""
+    Folder(tmp_path)
+    with closed_port() as port:
+        login = f"127.0.0.1:{port}/{secret}@"
+        settings = {
+            "AWS_ENDPOINT_URL": f"http://{login * (place == 'endpoint')}127.0.0.1:{port}",
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "ARROW_S3_LOG_LEVEL": "trace",
+            "RUST_LOG": "trace",
+            "PYTHONPATH": str(REPOSITORY),
+        }
+        program = "import sys, kpiwatch.cli; sys.exit(kpiwatch.cli.main())"
+        command = [sys.executable, "-c", program, "files", "--lake", f"s3://{login * (place == 'lake')}bucket/lake"]
+        run = subprocess.run(command, cwd=tmp_path, env=settings, capture_output=True, text=True)
+    output = run.stdout + run.stderr
+    assert run.returncode
+    assert not re.search(r"left\W|\Wright", output), output
+    assert (f"http://127.0.0.1:{port} does not answer" if place == "endpoint" else "AWS_SECRET_ACCESS_KEY") in output
