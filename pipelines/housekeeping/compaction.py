@@ -7,7 +7,11 @@ appends turns stale and is computed again in one piece: that compacts every late
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+import pyarrow as pa
+
 from ml.grid import DAY_S
+from pipelines.days import seconds, to_datetime
 from pipelines.lake.snapshot import DataFile
 from pipelines.lake.spans import Span
 from pipelines.lake.tables import READINGS
@@ -31,8 +35,16 @@ def compact_readings(work: Work) -> None:
                 parts = replace(table.snapshot, files=group)
                 span = Span(group[0].span.start_s, parts.stop_s, parts.stamp())
                 rows = parts.read().drop_columns("day").sort_by([("ne", "ascending"), ("time", "ascending")])
-                merged.append(parts.write(rows, span))
+                merged += [parts.write(own, own_span) for own, own_span in _by_day(rows, span)]
             table.commit(merged, small)
+
+
+def _by_day(rows: pa.Table, span: Span) -> Iterator[tuple[pa.Table, Span]]:
+    """Another engine may have updated a row's `time` and not its `day`. Such a row moves to where it belongs."""
+    days = seconds(rows["time"].fill_null(to_datetime(span.start_s))) // DAY_S
+    for day in np.unique(days).tolist():
+        own_span = span if day == span.day else Span(day * DAY_S, (day + 1) * DAY_S, span.stamp)
+        yield rows.filter(days == day), own_span
 
 
 def _groups(files: list[DataFile]) -> Iterator[tuple[DataFile, ...]]:

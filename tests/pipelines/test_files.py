@@ -4,16 +4,21 @@ import csv
 import io
 import json
 import shutil
+from contextlib import suppress
 
 import pandas as pd
 import pytest
 
+from pipelines.arrivals import look_for_arrivals
+from pipelines.days import to_date
 from pipelines.errors import ConfigError
+from pipelines.housekeeping import compaction
 from pipelines.ingest import counters as counters_step
 from pipelines.ingest import readings
 from pipelines.ingest.census import Census
+from pipelines.lake.delta import ConflictError
 from tests.pm_xml import meas_info, pm_file
-from tests.support import Folder
+from tests.support import DAYS, Folder, assert_same_results
 from tests.test_stored_lake import ARCHIVES, unpacked
 
 THEN = 1_750_000_000
@@ -331,3 +336,79 @@ def test_a_retraction_outlives_its_row_in_files(folder):
     assert counters(folder) == ["02 00 a 1"]
     assert folder.cli("files", "restore", "b.csv") == 0
     assert counters(folder) == ["02 00 a 9"]
+
+
+def test_days_at_either_end_that_are_left_without_readings_go(folder):
+    for day in "02", "03", "04":
+        folder.write(f"{day}.csv", export(f"{day} 00 a 1"))
+    before = counters(folder)
+    assert folder.cli("files", "retract", "02.csv", "04.csv") == 0
+    assert counters(folder) == ["03 00 a 1"]
+    assert folder.cli("files", "retract", "03.csv") == 0
+    assert folder.cli("run", "--through", "counters") == 0
+    assert folder.table("counters").empty
+    assert folder.cli("files", "restore", "exports") == 0
+    assert counters(folder) == before
+    assert counters(folder.configure(start="2025-03-03")) == before[1:]
+    assert counters(folder.configure(start="2025-03-01")) == before
+
+
+def test_scores_and_alarms_follow_a_retraction(finished, tmp_path):
+    folder = finished.copy(tmp_path / "copy")
+    rows = pd.read_csv(max((folder.path / "exports").iterdir()))
+    rows["time"] = f"{to_date(DAYS.stop + 1)}T12:00:00Z"
+    folder.write("wrong.csv", rows.head(1).assign(ne="stranger").to_csv(index=False))
+    folder.run()
+    assert len(folder.standing("incidents")) > len(finished.standing("incidents"))
+    assert "stranger" in set(folder.table("scores")["ne"])
+    assert folder.cli("files", "retract", "wrong.csv") == 0
+    folder.run()
+    assert_same_results(folder, finished, ["counters", "features", "scores", "forecasts"])
+    for name, key in ("alarms", "alarm_id"), ("incidents", "incident_id"):
+        assert set(folder.standing(name)[key]) == set(finished.standing(name)[key])
+
+
+def test_the_sensor_sees_a_retraction_and_rows_whose_time_has_come(folder):
+    def arrivals(hour):
+        return look_for_arrivals(folder.work(instant(2, hour)), 0)
+
+    folder.write("a.csv", export("02 00 a 1", "02 05 a 1"))
+    folder.run(through="readings", now_s=instant(2, 1))
+    before = arrivals(1)
+    assert arrivals(4) == before
+    assert arrivals(5).files != before.files
+    assert folder.cli("files", "retract", "a.csv") == 0
+    assert arrivals(1).past != before.past
+
+
+def test_a_reading_that_another_engine_moved_out_of_its_day_stops_no_run(folder):
+    for hour in range(10):
+        folder.write(f"{hour}.csv", export(f"02 0{hour} a 1", f"0{3 + hour % 2} 1{hour} a 1"))
+        folder.run(through="readings")
+        if not hour:
+            folder.delta("readings").update({"time": "time - interval '1 hour'"})
+    assert len(rows := counters(folder)) == 20
+    assert rows[0] == "01 23 a 1"
+
+
+def test_a_delete_in_the_middle_of_compaction_stands(folder, monkeypatch):
+    def delete_first(files):
+        monkeypatch.undo()
+        folder.delta("readings").delete("ne = 'b'")
+        return compaction._groups(files)
+
+    monkeypatch.setattr(compaction, "_groups", delete_first)
+    for hour in range(9):
+        folder.write(f"{hour}.csv", export(f"02 0{hour} a 1", f"02 0{hour} b 1", f"0{4 + hour % 2} 1{hour} a 1"))
+        with suppress(ConflictError):
+            folder.run(through="readings")
+    folder.run(through="readings")
+    assert list(folder.table("readings")["ne"]) == ["a"] * 18
+
+
+def test_rows_that_the_first_release_refused_as_early_are_read(folder):
+    folder.write("a.csv", export("02 00 a 1", "02 05 a 2"))
+    counters(folder, instant(2, 1))
+    folder.delta("files").update(dict.fromkeys(["read_id", "ranked_at", "timezone", "stamps", "waiting_from"], "null"))
+    assert counters(folder) == ["02 00 a 1", "02 05 a 2"]
+    assert len(folder.table("readings")) == 2
