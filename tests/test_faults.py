@@ -42,7 +42,7 @@ from tests.support import FIRST, GRID, Folder, hours
 DAYS = range(FIRST, FIRST + 9)
 RUN = [sys.executable, "-c", "import sys, kpiwatch.cli; sys.exit(kpiwatch.cli.main())", "run"]
 # These tell of the run or of its folder, and not of the data.
-OF_THE_RUN = ["path", "batch", "stamp", "read_at", "created_at", "sent_at", "modified_at", "_modified_at"]
+OF_THE_RUN = ["path", "batch", "stamp", "read_at", "created_at", "sent_at", "modified_at", "_modified_at", "ranked_at"]
 
 
 def one_site(path, network, days=None):
