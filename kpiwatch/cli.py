@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 
 from pipelines.errors import KpiwatchError
 from pipelines.text import printable
@@ -22,6 +23,11 @@ _VERDICTS = {
     "retire": ("NE", "they are out of service; by default from the newest reading on"),
     "undo": ("NUMBER", "take verdicts back"),
     "list": (None, "show the verdicts given"),
+}
+_FILE_ACTIONS = {
+    "list": "what was read or refused, and why; the default",
+    "retract": "take these files' readings out of use; they stay stored",
+    "restore": "bring retracted readings back into use",
 }
 
 
@@ -55,6 +61,14 @@ def _add_common(parser: argparse.ArgumentParser, default: str | None) -> None:
     parser.add_argument(
         "--lake", metavar="URI", default=default, help="a folder or s3://…, instead of the configured one"
     )
+
+
+def _add_file_options(parser: argparse.ArgumentParser) -> None:
+    """They may stand before the action or after it, so the action's parser sets no defaults."""
+    add = partial(parser.add_argument, default=argparse.SUPPRESS)
+    add("--domain", metavar="D", help="default: all")
+    add("--format", choices=("table", "csv", "json"), help="of the list; CSV and JSON hold all")
+    add("--other-clock", action="store_true", help="the files read with another `timezone` or `stamps` than is set now")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -106,15 +120,14 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     files = command("files", "list the files that were read or refused; take a file's readings out of use, and back")
-    files.add_argument("action", choices=("list", "retract", "restore"), nargs="?", default="list")
-    files.add_argument(
-        "names", metavar="FILE", nargs="*", help="a path, name, folder or pattern, or an id from the list"
-    )
-    files.add_argument("--domain", metavar="D", help="default: all")
-    files.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
-    files.add_argument(
-        "--other-clock", action="store_true", help="the files read with another `timezone` or `stamps` than is set now"
-    )
+    _add_file_options(files)
+    actions = files.add_subparsers(dest="action", metavar="ACTION")
+    files.set_defaults(action="list", names=[], domain=None, format="table", other_clock=False)
+    for name, does in _FILE_ACTIONS.items():
+        action = actions.add_parser(name, help=does, description=does)
+        _add_common(action, argparse.SUPPRESS)
+        _add_file_options(action)
+        action.add_argument("names", metavar="FILE", nargs="*", help="a path, name, folder or pattern, or a listed id")
 
     report = command("report", "write one HTML page: what broke, where, and whether to believe it")
     report.add_argument("--domain", metavar="D", help="default: all")

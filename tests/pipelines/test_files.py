@@ -91,7 +91,7 @@ def test_a_retracted_file_stays_stored_and_unread_and_is_restored_once_deleted(f
     folder.write("a.csv", export("02 00 a 1", "04 00 a 1"), THEN)
     wrong = folder.write("b.csv", export("02 00 a 9", "03 00 a 9", "04 00 b 9"), THEN + 1)
     before = counters(folder)
-    assert folder.cli("files", "retract", wrong) == 0
+    assert folder.cli("files", "retract", "--domain", "main", wrong) == 0
     assert counters(folder) == ["02 00 a 1", "04 00 a 1"]
     assert list(folder.table("elements")["ne"]) == ["a"]
     assert [row["status"] for row in listed(folder, capsys)] == ["retracted", "read"]
