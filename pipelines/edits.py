@@ -112,7 +112,8 @@ def dated(step: Callable[[Work, range], Outcome]) -> Callable[[Work, range], Out
         whole = Outcome()
         edges = {days.start, days.stop, *(edit.first_day for edit in edits if edit.first_day in days)}
         for first, stop in pairwise(sorted(edges)):
-            part = step(_OnDays(**vars(work) | {"values": _values_on(edits, first)}), range(first, stop))
+            fields: dict[str, Any] = vars(work) | {"values": _values_on(edits, first)}
+            part = step(_OnDays(**fields), range(first, stop))
             whole = replace(
                 part,
                 rows=whole.rows + part.rows,
