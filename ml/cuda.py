@@ -15,8 +15,9 @@ _WARM_UP_CALLS = 3
 def find_device(wanted: Device) -> torch.device:
     if wanted != "cpu" and torch.cuda.is_available():
         # cuDNN's default, TF32, keeps ten bits of each factor.
-        for backend in (torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn):  # type: ignore[attr-defined]
-            backend.fp32_precision = "ieee"
+        backends: Any = torch.backends
+        for operation in (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn):
+            operation.fp32_precision = "ieee"
         return torch.device("cuda")
     if wanted == "cuda":
         raise TrainingError(
