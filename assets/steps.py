@@ -18,8 +18,7 @@ from pipelines.ingest.context import update_context
 from pipelines.ingest.counters import build_counters
 from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
-from pipelines.lake.memory_tables import SETTINGS
-from pipelines.lake.tables import TableSpec
+from pipelines.lake.tables import SETTINGS, TableSpec
 from pipelines.normals import build_normals
 from pipelines.notes import update_notes
 from pipelines.notifying.outbox import notify

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ml.alarms.budget import Tally, level_for
 from ml.alarms.feedback import REMEMBERED_DAYS, judged_level
 from ml.grid import DAY_S
-from pipelines.days import to_date
+from pipelines.days import day_number, to_date
 from pipelines.dense import within
 from pipelines.errors import NotYetError
 from pipelines.ingest.census import Census
@@ -47,7 +47,9 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
             raise NotYetError("The newest model has no thresholds yet. Materialise `thresholds` first.")
         table, scores, normals = work.table(DRIFT), work.table(SCORES).snapshot, work.table(NORMALS).snapshot
         before, rows = sorted(table.records(), key=lambda row: row["day"]), []
-        known = {(row["day"], row["stamp"]): row for row in before}
+        # After another engine's edit, only what cannot be measured again is taken on trust.
+        trusted = (row for row in before if table.snapshot.is_as_written or not scores.rows_on(day_number(row["day"])))
+        known = {(row["day"], row["stamp"]): row for row in trusted}
         validated = cache(lambda version: validation_tallies(version)["score"])
         tallies: dict[int, Tally] = {}
         judged = calibrating_judgements(work)
@@ -69,7 +71,7 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
                 tallies = {past: tally for past, tally in tallies.items() if past > day - _DAYS}
                 tallies[day] = Tally(row["nes"], np.array(row["marginal"]), row["median_peak"] or np.nan)
             rows.append(dict.fromkeys(DRIFT.schema.names) | row | {"raise_at": raise_at})
-        if changed := rows != before:
+        if changed := rows != before or (bool(rows) and not table.snapshot.is_as_written):
             table.replace(DRIFT.table(rows))
     return rows, changed
 

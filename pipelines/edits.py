@@ -14,10 +14,10 @@ from pipelines.config.effects import OnEdit, Reach, declared_effect
 from pipelines.config.load import models_in
 from pipelines.config.schema import Domain
 from pipelines.days import day_number, to_date, to_datetime
+from pipelines.final_days import first_unscored_day
 from pipelines.formulas import Formula
-from pipelines.lake.memory_tables import SETTINGS
 from pipelines.lake.numbers import append_numbered, next_number
-from pipelines.lake.tables import SCORES
+from pipelines.lake.tables import SETTINGS
 from pipelines.work import Outcome, Work
 
 _DEFAULT = "null"
@@ -48,14 +48,13 @@ def note_edits(work: Work) -> Outcome:
         edits, now = read_edits(work), _current(work)
         if not edits:
             return _store(work, [Edit(setting, value, 0, work.now_s) for setting, value in now.items()])
-        scored = work.table(SCORES).snapshot.by_day
-        unscored = max([*(day + 1 for day in scored), *(edit.first_day for edit in edits)])
+        unscored = max([first_unscored_day(work), *(edit.first_day for edit in edits)])
         last, new = {edit.setting: edit.value for edit in edits}, []
         for setting in now | last:
             value, effect = now.get(setting, _DEFAULT), _effect(setting)
             if effect and value != last.get(setting, _DEFAULT):
                 new.append(Edit(setting, value, unscored if effect.reach is Reach.DATED else 0, work.now_s))
-                if scored:
+                if unscored:
                     work.log.warning(f"`{setting}` has changed. {_consequence(work, setting, effect, unscored)}")
         return _store(work, new)
 

@@ -35,15 +35,18 @@ def _build(work: Work, days: range) -> Outcome:
     readings = [version.reading for version in versions]
     shelf = Shelf.fresh(work, census, _spanning([r.history(days) for r in readings]), readings[0].recent(days))
 
-    def reads(days: range) -> tuple[range, range]:
+    def bins_read(days: range) -> tuple[range, range]:
         reading = serving(versions, days.start).reading
         return grid.bins(reading.history(days)), grid.bins(reading.recent(days))
 
     def stamp(day: int, _: int) -> int:
-        return digest(serving(versions, day).checksums, shelf.stamp(*reads(range(day, day + 1))))
+        return digest(serving(versions, day).checksums, shelf.stamp(*bins_read(range(day, day + 1))))
+
+    def reads(day: int) -> list[Snapshot]:
+        return shelf.tables(*bins_read(range(day, day + 1)))
 
     def compute(stretch: Stretch) -> list[DataFile]:
-        version, bins = serving(versions, stretch.days.start), reads(stretch.days)
+        version, bins = serving(versions, stretch.days.start), bins_read(stretch.days)
         values_per_ne = len(bins[0]) * len(version.reading.kpis) + len(bins[1]) * len(version.features)
         return work.write_in_shards(
             census.nes_before(bins[0].stop),
@@ -56,7 +59,7 @@ def _build(work: Work, days: range) -> Outcome:
 
     # A forecast made at midnight needs the next day's, and a need to retrain shows there first.
     whole_days = grid.bins(range(census.days.start, census.due.stop // grid.per_day + 1))
-    return refresh(work, table, days, whole_days, Recipe((), stamp, compute, group))
+    return refresh(work, table, days, whole_days, Recipe((), stamp, reads, compute, group))
 
 
 def read_normal(normals: Snapshot, reading: Reading, nes: Sequence[str], day: int) -> tuple[Normal, Mask]:

@@ -1,5 +1,6 @@
 """Brings the days of a table up to date: finds the stale spans, runs tasks for them, and commits."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,10 +11,11 @@ import pyarrow as pa
 
 from ml.grid import Grid
 from pipelines.days import describe, overlap
+from pipelines.final_days import FinalDays
 from pipelines.lake.delta import ConflictError, Table
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, fresh_prefix
-from pipelines.lake.tables import TableSpec
+from pipelines.lake.tables import TABLES, TableSpec
 from pipelines.work import Outcome, Work
 
 # A commit takes this many days at most, so a killed backfill keeps most of its work.
@@ -45,21 +47,24 @@ class Stretch:
 class Recipe:
     """How a table's days are made.
 
-    `stamp(day, until_s)` digests all that the day's rows before `until_s` depend on. `compute` writes a stretch's
-    files. A stretch only joins days of one `group`. `cut_s` splits a span, so that its first part can stay fresh.
-    `approve` sees days as they would be after their commit, and raises to prevent it.
+    `stamp(day, until_s)` digests all that the day's rows before `until_s` depend on, and `reads(day)` gives the parts
+    of other tables among that. `compute` writes a stretch's files. A stretch only joins days of one `group`.
+    `cut_s` splits a span, so that its first part can stay fresh. `approve` sees days as they would be after their
+    commit, and raises to prevent it. Without `recalls`, a day stands as it is once `keep` has emptied an input.
     """
 
     fields: Sequence[pa.Field]
     stamp: Callable[[int, int], int]
+    reads: Callable[[int], Sequence[Snapshot]]
     compute: Callable[[Stretch], list[DataFile]]
     group: Callable[[int], Hashable] = lambda day: None
     cut_s: int = 0
     approve: Callable[[Snapshot, range], None] = lambda table, days: None
+    recalls: bool = True
 
 
 def yielding(step: Callable[[Work, range], Outcome]) -> Callable[[Work, range], Outcome]:
-    """Starts a step over, from newer inputs, when another run has written some of its days meanwhile.
+    """Starts a step over, from newer inputs, when another run has written some of its days, or inputs were recalled.
 
     The step opens its own table before it reads its inputs, so it never replaces what was made from newer ones.
     """
@@ -83,7 +88,15 @@ def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -
     """`due` are the bins that the domain has data for. Rows outside them are removed from `days`."""
     seen, grid = table.snapshot, work.grid
     table.widen(recipe.fields)
-    stale, outdated = _find_stale(seen, grid, range(max(days.start, work.first_open_day), days.stop), due, recipe)
+    stale, outdated = find_stale(seen, grid, days, due, recipe)
+    if changing := {span.day for span in stale}.union(outdated):
+        final = FinalDays.load(work)
+        changing = {day for day in changing if not _stands(seen, day, recipe, final)}
+        stale = [span for span in stale if span.day in changing]
+        outdated = {day: files for day, files in outdated.items() if day in changing}
+        inputs = [read for day in {span.day for span in stale} for read in recipe.reads(day)]
+        if recipe.recalls and _recall(work, final, inputs):
+            return Outcome(overtaken=True)
     stretches = [Stretch(grid, tuple(spans), table.snapshot.emptied()) for spans in _runs(stale, recipe.group)]
     written: list[DataFile] = []
     overtaken: set[int] = set()
@@ -93,8 +106,7 @@ def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -
             continue
         work.log.info(f"{table.spec.name}: computing {describe(stretch.days)} ({number} of {len(stretches)})")
         files = recipe.compute(stretch)
-        filled = {file.span for file in files}
-        files += [stretch.target.write_empty(span) for span in stretch.spans if span not in filled]
+        files += stretch.target.write_receipts(stretch.spans, files)
         removed = [file for day in stretch.days for file in outdated.pop(day, [])]
         stay = {file for day in stretch.days for file in seen.by_day.get(day, ())}.difference(removed)
         recipe.approve(replace(table.snapshot, files=(*stay, *files)), stretch.days)
@@ -106,8 +118,28 @@ def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -
     return Outcome(sum(file.rows for file in written), stored, computed, bool(overtaken))
 
 
-def _find_stale(
-    table: Snapshot, grid: Grid, days: range, due: range, recipe: Recipe
+def _stands(table: Snapshot, day: int, recipe: Recipe, final: FinalDays) -> bool:
+    inputs = recipe.reads(day)
+    if day in table.by_day and not recipe.recalls and any(read.expired_days for read in inputs):
+        return True
+    return final.is_final(table, day, inputs)
+
+
+def _recall(work: Work, final: FinalDays, inputs: Iterable[Snapshot]) -> bool:
+    """Makes stale the days of the inputs that `keep` has emptied, so that they are computed again. Says if any were."""
+    wanted: dict[str, set[int]] = defaultdict(set)
+    for read in inputs:
+        wanted[read.name] |= read.expired_days - final.lost_days(read)
+    for spec in TABLES:
+        if days := wanted[spec.name]:
+            seen = work.table(spec).snapshot
+            placeholders = [file for day in days & seen.expired_days for file in seen.by_day[day]]
+            _commit_untouched(work, spec, seen, [], placeholders)
+    return any(wanted.values())
+
+
+def find_stale(
+    table: Snapshot, grid: Grid, days: Iterable[int], due: range, recipe: Recipe
 ) -> tuple[list[Span], dict[int, list[DataFile]]]:
     """The spans to compute, and by day the files that they replace."""
     stale, outdated = [], {}
@@ -116,8 +148,10 @@ def _find_stale(
         bins = range(bins.start, min(bins.stop, due.stop) if overlap(bins, due) else bins.start)
         files = table.by_day.get(day, [])
         start_s, stop_s = int(grid.start_s(bins.start)), int(grid.start_s(bins.stop))
-        kept = fresh_prefix({file.span for file in files}, start_s, stop_s, partial(recipe.stamp, day))
-        outdated[day] = [file for file in files if file.span not in kept]
+        stored = {file.span for file in files} if table.is_as_written_on(day) else set()
+        kept = fresh_prefix(stored, start_s, stop_s, partial(recipe.stamp, day))
+        if replaced := [file for file in files if file.span not in kept]:
+            outdated[day] = replaced
         start_s = kept[-1].stop_s if kept else start_s
         edges = sorted({start_s, min(max(recipe.cut_s, start_s), stop_s), stop_s})
         stale += [Span(start, stop, recipe.stamp(day, stop)) for start, stop in pairwise(edges)]

@@ -48,7 +48,7 @@ def build_scores(work: Work, days: range) -> Outcome:
 
     names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
     fields = [pa.field(f"score_{name}", REAL) for name in names]
-    recipe = Recipe(fields, stamp, partial(scoring.run, task=task), scoring.group, settled_s)
+    recipe = Recipe(fields, stamp, scoring.reads, partial(scoring.run, task=task), scoring.group, settled_s)
     return refresh(work, table, days, census.due, recipe)
 
 

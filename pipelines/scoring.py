@@ -54,6 +54,11 @@ class Scoring:
         rest = sorted({file.span.stamp for file in normals}), self.context.stamp(day), self.census.stamp(stop_bin)
         return digest(version.checksums, self.shelf.stamp(bins, bins), rest)
 
+    def reads(self, day: int) -> list[Snapshot]:
+        own = self.work.grid.bins(range(day, day + 1))
+        bins = serving(self.versions, day).reading.led(own)
+        return [*self.shelf.tables(bins, bins), within(self.normals, self.work.grid, own)]
+
     def group(self, day: int) -> tuple[int, int]:
         return serving(self.versions, day).number, self.context.stamp(day)
 

@@ -103,8 +103,11 @@ class Shelf:
         tables = work.table(COUNTERS).snapshot, work.table(FEATURES).snapshot
         return cls(work.grid, *tables, Exclusions(), Quality.declared(work), Holidays.of(work, census))
 
+    def tables(self, bins: range, feature_bins: range) -> list[Snapshot]:
+        return [within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)]
+
     def stamp(self, bins: range, feature_bins: range) -> int:
-        tables = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
+        tables = self.tables(bins, feature_bins)
         return digest(*(table.stamp() for table in tables), self.excluded.stamp(bins), self.quality, self.grid)
 
     def of(self, nes: Sequence[str], bins: range, feature_bins: range) -> "Shelf":

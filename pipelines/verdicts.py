@@ -26,21 +26,25 @@ def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
 
     A parent stands for each of its NEs, for as long as the NE was under it.
     """
+    stored = (*kinds, "retire") if "maintenance" in kinds else kinds
     verdicts = [
         Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
         for row in _standing(work)
-        if row["kind"] in kinds
+        if row["kind"] in stored
     ]
     if "maintenance" in kinds and work.domain.maintenance:
         windows = read_labels(work.domain.maintenance, work.domain.timezone)
         verdicts += [Verdict(window.ne, window.start_s, window.end_s, "maintenance") for window in windows]
     under = stays_by_parent(work) if verdicts else {}
-    return [
-        Verdict(stay.ne, max(stay.start_s, verdict.start_s), min(stay.end_s, verdict.end_s), verdict.kind)
-        for verdict in verdicts
-        for stay in under.get(verdict.ne, [verdict])
-        if stay.start_s < verdict.end_s and verdict.start_s < stay.end_s
-    ]
+    of_nes = []
+    for verdict in verdicts:
+        for stay in under.get(verdict.ne, [verdict]):
+            start_s, end_s = max(stay.start_s, verdict.start_s), min(stay.end_s, verdict.end_s)
+            # An NE that has moved off a retired parent is due again, and was only excused meanwhile.
+            kind = "maintenance" if verdict.kind == "retire" and end_s < FOREVER_S else verdict.kind
+            if start_s < end_s and kind in kinds:
+                of_nes.append(Verdict(stay.ne, start_s, end_s, kind))
+    return of_nes
 
 
 def judgements(work: Work) -> list[Record]:

@@ -16,7 +16,7 @@ from pipelines.config.schema import Config, Domain
 from pipelines.errors import ConfigError
 from pipelines.lake.delta import Table
 from pipelines.lake.snapshot import DataFile
-from pipelines.lake.tables import HOUSEKEEPING, TableSpec
+from pipelines.lake.tables import TableSpec
 
 # About 250 MB a task, with the copies that it makes.
 _VALUES_PER_SHARD = 8_000_000
@@ -30,7 +30,7 @@ class Outcome:
     stored: dict[int, int] = field(default_factory=dict)
     computed: frozenset[int] = frozenset()
     overtaken: bool = False
-    """Another run wrote some of the days first."""
+    """Another run wrote some of the days first, or inputs must be computed again: the step is to start over."""
     facts: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, list[str]] = field(default_factory=dict)
     """What each check found; nothing if it passed."""
@@ -72,11 +72,6 @@ class Work:
     def settled_bin(self) -> int:
         """Before this bin, `grace` has passed: what has not arrived counts as missing."""
         return int(self.grid.bin_at(int(self.now_s) - self.domain.grace_s))
-
-    @property
-    def first_open_day(self) -> int:
-        """Earlier days are final, because `keep` has deleted some of what they are computed from."""
-        return self.table(HOUSEKEEPING).snapshot.built_from() or 0
 
     def uri(self, path: str) -> str:
         return f"{self.config.lake}/{self.name}/{path}"

@@ -51,7 +51,7 @@ def one_site(path, network, days=None):
 
 
 def all_tables(folder):
-    work, tables = folder.work(), {"final days": pd.DataFrame([folder.work().first_open_day])}
+    work, tables = folder.work(), {}
     for table in (table for table in map(work.table, TABLES) if table.exists and table.spec.name != "housekeeping"):
         rows = DeltaTable(table.uri).to_pandas(engine="datafusion").drop(columns=OF_THE_RUN, errors="ignore")
         order = rows.select_dtypes(exclude="floating").astype(str)

@@ -183,4 +183,4 @@ def test_memory_follows_the_shard(finished, tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
 
-    assert peak(36) < 1.5 * peak(6)
+    assert peak(64) < 1.5 * peak(8)

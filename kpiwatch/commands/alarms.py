@@ -1,18 +1,14 @@
-import csv
-import json
-import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from datetime import datetime
-from typing import Any
 
+from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains, local_instant
 from pipelines.alarms.listing import Wanted, listed_alarms, listed_incidents
 from pipelines.alarms.records import Record, to_table
 from pipelines.errors import ConfigError, nearest
 from pipelines.ingest.census import Census
 from pipelines.lake.tables import ALARMS, INCIDENTS, TableSpec
-from pipelines.text import aligned, inert, lasting, local
+from pipelines.text import aligned, lasting, local
 from pipelines.verdicts import PAST_TENSE, nes_by_parent
 from pipelines.work import Work
 
@@ -23,13 +19,8 @@ def main(options: Namespace) -> int:
     works = chosen_domains(options)
     spec, listed = (INCIDENTS, listed_incidents) if options.incidents else (ALARMS, listed_alarms)
     rows = listed(list(_wanted(works, options)))
-    if options.format == "json":
-        json.dump(_exported(spec, rows), sys.stdout, indent=1, default=datetime.isoformat)
-        print()
-    elif options.format == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(["domain", *spec.schema.names, "verdict"])
-        writer.writerows(map(_cell, row.values()) for row in _exported(spec, rows))
+    if options.format != "table":
+        print_rows(options.format, ["domain", *spec.schema.names, "verdict"], _exported(spec, rows))
     elif not any(work.table(ALARMS).exists for work in works):
         print(f"Nothing has been scored in {works[0].config.lake} yet. Run `kpiwatch run`.")
     else:
@@ -77,11 +68,3 @@ def _exported(spec: TableSpec, rows: list[Record]) -> list[Record]:
     return [
         {"domain": row["domain"]} | own | {"verdict": row["verdict"]} for row, own in zip(rows, stored, strict=True)
     ]
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        return inert(" ".join(map(str, value)))
-    if isinstance(value, datetime):
-        return value.isoformat()
-    return inert(value) if isinstance(value, str) else value

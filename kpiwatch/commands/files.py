@@ -11,8 +11,8 @@ from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains
 from ml.grid import DAY_S
 from pipelines import storage
-from pipelines.days import to_date
 from pipelines.errors import ConfigError, nearest, some
+from pipelines.final_days import FinalDays
 from pipelines.ingest import retractions
 from pipelines.ingest.clocks import held_ledger, on_another_clock
 from pipelines.ingest.ledger import Entry, Ledger, to_rows
@@ -140,9 +140,9 @@ def _change(chosen: dict[_Files, list[Entry]], action: str) -> None:
         done = "retracted" if action == "retract" else "restored"
         for read in {read.content_id: read for read in reads}.values():
             print(printable(f"{work.name}: {done} {read.content_id[:_ID_CHARS]}, {read.path}"))
-        first_open = work.first_open_day
-        if any(read.oldest_at and read.oldest_at // 1_000_000 < first_open * DAY_S for read in reads):
-            print(f"{work.name}: `keep` has made the days before {to_date(first_open)} final. They stay as they are.")
+        deleted = FinalDays.load(work).without_readings
+        if any(read.oldest_at and read.oldest_at // 1_000_000 // DAY_S in deleted for read in reads):
+            print(f"{work.name}: days whose readings `keep` has deleted are final. They stay as they are.")
     state = "in use" if action == "retract" else "retracted"
     print("The next run brings the later tables in line." if changes else f"No such file is {state}. Nothing changed.")
 

@@ -16,10 +16,11 @@ from pipelines.drift import fresh_drift
 from pipelines.engine import run_on_threads
 from pipelines.feed.incidents import feed_incidents
 from pipelines.feed.stops import retirements
+from pipelines.final_days import final_alarm_days, first_open_s
 from pipelines.ingest.census import Census
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.snapshot import Snapshot
-from pipelines.lake.spans import digest, first_change_s
+from pipelines.lake.spans import changed_spans, digest
 from pipelines.lake.tables import ALARMS, INCIDENTS, NORMALS, SCORES
 from pipelines.series import Shelf
 from pipelines.text import local
@@ -45,16 +46,17 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
         judged = calibrating_judgements(work)
-        rules += [[row["applies_from"], 0, digest(row["verdict_id"])] for row in judged]
+        rules += [[row["applies_from"], 0, digest(row)] for row in judged]
         inputs: Record = {"spans": sorted([*map(list, scores.spans), *rules]), "others": digest(feed, parents)}
         before = alarm_table.snapshot.built_from() or {"spans": []}
         alarms, incidents = read_records(alarm_table), read_records(incident_table)
-        if changed := before != inputs:
-            if (changed_s := first_change_s(before["spans"], inputs["spans"])) is not None:
-                changed_s = max(changed_s, work.first_open_day * DAY_S)
-                alarms = _recompute(
-                    work, census, _finder(work, census, scores, raise_at, verdicts, judged), alarms, changed_s
-                )
+        if changed := before != inputs or not incident_table.snapshot.is_as_written:
+            changes = changed_spans(before["spans"], inputs["spans"])
+            scored_before = {span[0] // DAY_S for span in before["spans"] if span[1]} if before["spans"] else None
+            final_days = final_alarm_days(work, scored_before, {span.day for span in changes if span.stop_s})
+            if (changed_s := first_open_s((span.start_s for span in changes), final_days)) is not None:
+                finder = _finder(work, census, scores, raise_at, verdicts, judged)
+                alarms = _recompute(work, census, finder, alarms, changed_s, final_days)
             incidents = make_incidents(work, census, alarms, feed, incidents)
             incident_table.replace(by_start(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
@@ -109,14 +111,20 @@ def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:
     return restart
 
 
-def _recompute(work: Work, census: Census, finder: Finder, alarms: list[Record], changed_s: int) -> list[Record]:
+def _recompute(
+    work: Work, census: Census, finder: Finder, alarms: list[Record], changed_s: int, final_days: set[int]
+) -> list[Record]:
+    def is_final(alarm: Record) -> bool:
+        days = range(alarm["started_at"] // DAY_S, (alarm["last_abnormal_at"] - 1) // DAY_S + 1)
+        return alarm["state"] != "active" and final_days.issuperset(days)
+
     standing, reopened, final = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list), []
     for alarm in alarms:
         standing[alarm["ne"]] += [alarm] * (alarm["state"] != "withdrawn")
     restarts = {ne: _restart(standing.get(ne, []), changed_s, ne in finder.verdicts) for ne in census.first_bin}
     for alarm in alarms:
         since_s = restarts[alarm["ne"]].since_s if alarm["ne"] in restarts else changed_s
-        if alarm["state"] == "cleared" and alarm["settled_at"] <= since_s:
+        if is_final(alarm) or (alarm["state"] == "cleared" and alarm["settled_at"] <= since_s):
             final.append(alarm)
         else:
             reopened[alarm["ne"]].append(alarm)
@@ -125,6 +133,8 @@ def _recompute(work: Work, census: Census, finder: Finder, alarms: list[Record],
     shards = work.shards(list(restarts), rows * _VALUES_PER_SCORE // max(len(restarts), 1))
     tasks = [partial(finder.alarms, {ne: restarts[ne] for ne in nes}) for nes in shards if finder.scores.files]
     found = [alarm for shard in run_on_threads(tasks) for alarm in shard]
+    # One that was still active when its days became final may clear all the same.
+    found = [alarm for alarm in found if not is_final(alarm) or _overlapping(alarm, reopened[alarm["ne"]])]
 
     taken = {alarm["alarm_id"] for alarm in alarms}
     for alarm in found:
@@ -141,13 +151,17 @@ def _recompute(work: Work, census: Census, finder: Finder, alarms: list[Record],
     return final + found + disproved
 
 
-def _take_same_episode(alarm: Record, known: list[Record]) -> Record | None:
-    """Removes and returns the earliest known alarm that overlaps this one. One that still stood comes first."""
-    overlapping = [
+def _overlapping(alarm: Record, known: list[Record]) -> list[Record]:
+    return [
         other
         for other in known
         if other["started_at"] < alarm["last_abnormal_at"] and alarm["started_at"] < other["last_abnormal_at"]
     ]
+
+
+def _take_same_episode(alarm: Record, known: list[Record]) -> Record | None:
+    """Removes and returns the earliest known alarm that overlaps this one. One that still stood comes first."""
+    overlapping = _overlapping(alarm, known)
     same = min(overlapping, key=lambda other: (other["state"] == "withdrawn", other["started_at"]), default=None)
     if same:
         known.remove(same)

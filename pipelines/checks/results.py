@@ -14,6 +14,7 @@ from pipelines.errors import BlockedError, some
 from pipelines.ingest.census import Census
 from pipelines.ingest.meaning import watched
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.delta import Table
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import CHECKS
@@ -42,10 +43,10 @@ class Validation:
 
     def failures(self, counters: Snapshot, days: range) -> dict[str, list[str]]:
         """By check. Days that were validated under other expectations are validated again."""
-        rows = [row for row in self.work.table(CHECKS).records() if day_number(row["day"]) in days]
+        rows = [row for row in _stored_results(self.work.table(CHECKS)) if day_number(row["day"]) in days]
         fresh = {day_number(r["day"]) for r in rows if r["stamp"] == self._stamp(counters, day_number(r["day"]))}
-        open_days = range(max(days.start, self.work.first_open_day), days.stop)
-        stale = [day for day in open_days if day in counters.by_day and day not in fresh]
+        readable = {day for day in counters.by_day if counters.is_as_written_on(day)} - counters.expired_days
+        stale = [day for day in days if day in readable and day not in fresh]
         return _by_check([row for row in rows if day_number(row["day"]) in fresh] + self._validate(counters, stale))
 
     def _stamp(self, counters: Snapshot, day: int) -> str:
@@ -74,7 +75,8 @@ class Validation:
         ]
         with self.work.lock("checks"):
             table = self.work.table(CHECKS)
-            table.replace(CHECKS.table([r for r in table.records() if day_number(r["day"]) not in summaries] + rows))
+            others = [row for row in _stored_results(table) if day_number(row["day"]) not in summaries]
+            table.replace(CHECKS.table(others + rows))
         return rows
 
     def _day_row(self, day: int, summary: DaySummary) -> dict[str, Any]:
@@ -127,6 +129,11 @@ class Validation:
                 except ValueError as error:
                     problem = f"{error}. Look up the expectation's name and arguments in Great Expectations' gallery."
                     raise self.work.misconfigured(f"checks.{number}", problem) from None
+
+
+def _stored_results(table: Table) -> list[dict[str, Any]]:
+    """After another engine's edit none has a stamp, so each day is checked again."""
+    return [row if table.snapshot.is_as_written else row | {"stamp": None} for row in table.records()]
 
 
 def _by_check(rows: list[dict[str, Any]]) -> dict[str, list[str]]:

@@ -31,6 +31,9 @@ def build_features(work: Work, days: range) -> Outcome:
     def stamp(day: int, until_s: int) -> int:
         return digest(rules, counters.between(int(grid.start_s(day * grid.per_day - lead)), until_s).stamp())
 
+    def reads(day: int) -> list[Snapshot]:
+        return [within(counters, grid, range(day * grid.per_day - lead, (day + 1) * grid.per_day))]
+
     def compute(stretch: Stretch) -> list[DataFile]:
         held = range(stretch.bins.start - lead, stretch.bins.stop)
         nes, values_per_ne = census.nes_before(held.stop), len(held) * len(features)
@@ -38,7 +41,7 @@ def build_features(work: Work, days: range) -> Outcome:
         return work.write_in_shards(nes, lambda shard: partial(write, shard), values_per_ne, 2 * values_per_ne)
 
     fields = [pa.field(feature.column, REAL) for feature in features]
-    return refresh(work, table, days, census.due, Recipe(fields, stamp, compute))
+    return refresh(work, table, days, census.due, Recipe(fields, stamp, reads, compute))
 
 
 def _write_shard(

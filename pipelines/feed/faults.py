@@ -9,6 +9,7 @@ from ml.grid import DAY_S, Grid, Mask
 from pipelines.alarms.records import Record, by_start, read_records
 from pipelines.feed.profile import Followed, fresh_profile, read_profile
 from pipelines.feed.truncation import truncations
+from pipelines.final_days import FinalDays
 from pipelines.ingest.census import Census
 from pipelines.lake.spans import first_change_s
 from pipelines.lake.tables import FEED_FAULTS
@@ -26,12 +27,14 @@ def update_feed_faults(work: Work) -> Outcome:
         changed_s = first_change_s(table.snapshot.built_from() or [], profile.spans)
         if changed_s is None:
             return Outcome()
-        changed_s = max(changed_s, work.first_open_day * DAY_S)
         stored = read_records(table)
         cut = [fault for fault in stored if fault["kind"] == "feed_truncated"]
         cut_since_s = min([changed_s, *(fault["started_at"] for fault in cut if fault["cleared_at"] > changed_s)])
-        faults = [fault for fault in cut if fault["started_at"] < cut_since_s]
-        faults += truncations(work, census, int(grid.bin_at(cut_since_s)))
+        # Finding one takes the readings of its first bin, and of the bin before.
+        final = {day + later for day in FinalDays.load(work).without_readings for later in (0, 1)}
+        faults = [fault for fault in cut if fault["started_at"] < cut_since_s or fault["started_at"] // DAY_S in final]
+        found = truncations(work, census, int(grid.bin_at(cut_since_s)))
+        faults += [fault for fault in found if fault["started_at"] // DAY_S not in final]
 
         for fault in stored:
             if fault["kind"] != "feed_truncated" and fault["started_at"] < changed_s:

@@ -55,6 +55,9 @@ def fresh_profile(work: Work, census: Census) -> Snapshot:
     def stamp(day: int, until_s: int) -> int:
         return digest(rules, counters.between(int(grid.start_s(day * grid.per_day)), until_s).stamp())
 
+    def reads(day: int) -> list[Snapshot]:
+        return [within(counters, grid, grid.bins(range(day, day + 1)))]
+
     def of_span(stretch: Stretch, span: Span) -> DataFile:
         bins, parts = stretch.bins_of(span), []
         due = census.nes_before(bins.stop)
@@ -67,7 +70,7 @@ def fresh_profile(work: Work, census: Census) -> Snapshot:
         return stretch.target.write(pa.concat_tables(parts) if parts else pa.table({"time": timestamps([])}), span)
 
     days = range(min(counters.by_day, default=0), max(counters.by_day, default=-1) + 1)
-    recipe = Recipe((), stamp, lambda stretch: [of_span(stretch, span) for span in stretch.spans])
+    recipe = Recipe((), stamp, reads, lambda stretch: [of_span(stretch, span) for span in stretch.spans], recalls=False)
     refresh(work, work.table(PROFILE), days, census.due, recipe)
     return work.table(PROFILE).snapshot
 

@@ -35,18 +35,18 @@ def truncations(work: Work, census: Census, since_bin: int) -> Iterator[Record]:
         explained_until = since_bin
         for index in np.flatnonzero((bins >= since_bin) & (large | (np.isin(bins, edges) & (lost > 0)))):
             if bins[index] >= explained_until and (
-                fault := _truncation(work, census, ledger, source, int(bins[index - 1]), int(bins[index]))
+                fault := _truncation(work, ledger, source, int(bins[index - 1]), int(bins[index]))
             ):
                 explained_until = int(grid.bin_at(fault["cleared_at"]))
                 yield fault
 
 
-def _truncation(work: Work, census: Census, ledger: Ledger, source: str, before: int, first: int) -> Record | None:
+def _truncation(work: Work, ledger: Ledger, source: str, before: int, first: int) -> Record | None:
     grid, readings = work.grid, work.table(READINGS).snapshot
 
     def files_in(bin_number: int) -> dict[str, list[str]]:
         """By read, its NEs in the file's order."""
-        where, superseded = pc.field("_source") == source, still_counts(census.superseded)
+        where, superseded = pc.field("_source") == source, still_counts(ledger.out_of_use())
         rows = within(readings, grid, range(bin_number, bin_number + 1))
         rows = rows.read(["_read_id", "_row", "ne"], where=where if superseded is None else where & superseded)
         by_read = rows.sort_by("_row").group_by("_read_id", use_threads=False).aggregate([("ne", "list")])

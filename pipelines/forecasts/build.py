@@ -48,7 +48,7 @@ def build_forecasts(work: Work, days: range) -> Outcome:
 
     kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.reading.columns)
     fields = [pa.field(f"{prefix}_{kpi}", SINGLE) for kpi in kpis for prefix in _PREFIXES]
-    return refresh(work, table, days, reach, Recipe(fields, stamp, compute, scoring.group))
+    return refresh(work, table, days, reach, Recipe(fields, stamp, scoring.reads, compute, scoring.group))
 
 
 def _worst(reading: Reading, made: "Forecast") -> dict[str, pa.Array]:

@@ -37,6 +37,9 @@ def build_warnings(work: Work, days: range) -> Outcome:
         read = (rows.between(day * DAY_S - _QUIET_S, until_s).stamp() for rows in (forecasts, scores))
         return digest(*read, warn_at, raise_at)
 
+    def reads(day: int) -> list[Snapshot]:
+        return [rows.between(day * DAY_S - _QUIET_S, (day + 1) * DAY_S) for rows in (forecasts, scores)]
+
     def of_span(target: Snapshot, span: Span) -> DataFile:
         since_s, columns = span.start_s - _QUIET_S, ["ne", "time", "issued_at", *WARNINGS.schema.names[5:], "kpi"]
         high = forecasts.between(since_s, span.stop_s).read(columns, where=_reaches("score_usad", warn_at))
@@ -48,7 +51,7 @@ def build_warnings(work: Work, days: range) -> Outcome:
     def compute(stretch: Stretch) -> list[DataFile]:
         return [of_span(stretch.target, span) for span in stretch.spans]
 
-    return refresh(work, table, days, reach, Recipe((), stamp, compute))
+    return refresh(work, table, days, reach, Recipe((), stamp, reads, compute, recalls=False))
 
 
 def _reaches(column: str, levels: Mapping[int, float | None]) -> pc.Expression:

@@ -1,43 +1,71 @@
 """Deletes the rows that `keep` lets go. Empty files take their place and carry their stamps, so nothing turns stale."""
 
+import numpy as np
+
 from ml.grid import DAY_S
 from pipelines.alarms.records import read_standing
 from pipelines.config.operations import FINAL_MARGIN_DAYS
-from pipelines.features.choice import feature_window
+from pipelines.days import day_number, to_date
+from pipelines.final_days import FinalDays
 from pipelines.ingest.census import Census
-from pipelines.lake.tables import ALARMS, NORMALS, TABLES
+from pipelines.ingest.counters import stale_counter_days
+from pipelines.lake.tables import ALARMS, DELETED_DAYS, NORMALS, READINGS, SCORES, TABLES, TableSpec
 from pipelines.work import Work
 
-
-def kept_from(work: Work) -> dict[str, int]:
-    """By table, its first day to keep. Counted from the newest reading, so a stopped feed loses nothing."""
-    stop = Census.load(work).days.stop
-    return {name: stop - kept_s // DAY_S for name, kept_s in work.domain.keep_s.items()}
+# Of a usual day's readings. A day with fewer may be a few mistyped stamps.
+_LEAST_SHARE = 0.1
 
 
-def first_open_day(work: Work, firsts: dict[str, int]) -> int:
-    """The first day that looks back on nothing that is to be deleted."""
-    margin = max(FINAL_MARGIN_DAYS, work.grid.days_holding(feature_window(work)) + 2)
-    expiring = (
-        firsts[spec.name] + margin
-        for spec in TABLES
-        if spec.name in firsts and any(day < firsts[spec.name] for day in work.table(spec).snapshot.by_day)
-    )
-    return max([work.first_open_day, *expiring])
-
-
-def expire(work: Work, firsts: dict[str, int]) -> int:
+def expire(work: Work) -> int:
     """Returns how many rows went."""
-    deleted = 0
-    for spec in (spec for spec in TABLES if spec.name in firsts):
-        with work.lock("readings"):
-            table, first = work.table(spec), firsts[spec.name]
-            spared = _first_days_of_held_alarms(work, first) if spec is NORMALS else set()
-            old = [f for f in table.snapshot.files if f.rows and f.span.day < first and f.day not in spared]
-            if old:
-                table.commit([table.snapshot.write_empty(span) for span in {file.span for file in old}], old)
-                deleted += sum(file.rows for file in old)
-    return deleted
+    if not work.domain.keep_s:
+        return 0
+    with work.lock("readings"):
+        census = Census.load(work)
+        readings = census.readings_per_day()
+        counted, final = _counted_days(readings), FinalDays.load(work)
+        unused = stale_counter_days(work)
+        unscored = readings.keys() - work.table(SCORES).snapshot.by_day.keys()
+        waiting = (unused | unscored) - final.without_readings
+        needed = {earlier for day in waiting for earlier in range(day - FINAL_MARGIN_DAYS, day + 1)}
+        deleted = 0
+        for name, kept_s in work.domain.keep_s.items():
+            spec, kept_days = next(spec for spec in TABLES if spec.name == name), kept_s // DAY_S
+            if kept_days > len(counted):
+                continue
+            first, spared = counted[-kept_days], needed
+            if spec is READINGS:
+                spared = needed | unused
+            elif spec is NORMALS:
+                spared = needed | _first_days_of_held_alarms(work, first)
+            deleted += _expire_before(work, spec, first, spared)
+        return deleted
+
+
+def _counted_days(readings: dict[int, int]) -> list[int]:
+    """The days that count towards `keep`. So a stopped feed deletes nothing, and nor does a wrong stamp."""
+    least = _LEAST_SHARE * np.median(list(readings.values())) if readings else 0
+    return [day for day, count in sorted(readings.items()) if count >= least and day - 1 in readings]
+
+
+def _expire_before(work: Work, spec: TableSpec, first_kept: int, spared: set[int]) -> int:
+    table = work.table(spec)
+    stored = table.snapshot
+    days = {day for day in stored.by_day if day < first_kept and day not in spared and stored.rows_on(day)}
+    if not days:
+        return 0
+    if spec is READINGS:
+        # Recorded first, or a killed run would leave days to be rebuilt from deleted rows.
+        _record_deleted(work, days | stored.expired_days)
+    old = [file for day in days for file in stored.by_day[day]]
+    table.commit([stored.write_placeholder(span) for span in {file.span for file in old}], old)
+    return sum(file.rows for file in old)
+
+
+def _record_deleted(work: Work, days: set[int]) -> None:
+    table = work.table(DELETED_DAYS)
+    if new := days - {day_number(row["day"]) for row in table.records()}:
+        table.append(DELETED_DAYS.table([{"day": to_date(day)} for day in sorted(new)]))
 
 
 def _first_days_of_held_alarms(work: Work, since_day: int) -> set[int]:

@@ -2,7 +2,8 @@
 
 from ml.grid import DAY_S
 from pipelines.days import to_date, to_datetime
-from pipelines.housekeeping.retention import expire, first_open_day, kept_from
+from pipelines.final_days import FinalDays
+from pipelines.housekeeping.retention import expire
 from pipelines.lake.tables import HOUSEKEEPING, TABLES
 from pipelines.work import Outcome, Work
 
@@ -12,23 +13,16 @@ _PASSES_KEPT = 400
 
 def tidy(work: Work) -> Outcome:
     with work.lock("housekeeping"):
-        table, firsts = work.table(HOUSEKEEPING), kept_from(work)
+        rows, table = expire(work), work.table(HOUSEKEEPING)
         passes = sorted(table.records(), key=lambda row: row["started_at"])[-_PASSES_KEPT:]
-        first_open = first_open_day(work, firsts)
-        if (
-            passes
-            and first_open == work.first_open_day
-            and work.now_s < passes[-1]["started_at"].timestamp() + _EVERY_S
-        ):
+        if passes and not rows and work.now_s < passes[-1]["started_at"].timestamp() + _EVERY_S:
             return Outcome()
-        if first_open != work.first_open_day:
-            # Declared final first, or a killed run would leave days to be rebuilt from deleted rows.
-            table.replace(HOUSEKEEPING.table(passes), first_open)
-        rows, tables = expire(work, firsts), [table for table in map(work.table, TABLES) if table.exists]
+        tables = [table for table in map(work.table, TABLES) if table.exists]
         done = {"rows_deleted": rows, "files_deleted": sum(table.vacuum(grace_hours(work)) for table in tables)}
         done["stored_bytes"] = sum(file.size for table in tables for file in table.snapshot.files)
-        when = {"started_at": to_datetime(work.now_s), "final_before": to_date(first_open) if first_open else None}
-        work.table(HOUSEKEEPING).replace(HOUSEKEEPING.table([*passes, when | done]), first_open)
+        deleted = FinalDays.load(work).without_readings
+        when = {"started_at": to_datetime(work.now_s), "final_before": to_date(max(deleted) + 1) if deleted else None}
+        work.table(HOUSEKEEPING).replace(HOUSEKEEPING.table([*passes, when | done]))
         return Outcome(facts=done)
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from ml.grid import Grid, Ints, Mask
 from pipelines.days import seconds, timestamps
 from pipelines.dense import within
-from pipelines.ingest.ledger import Ledger
+from pipelines.final_days import FinalDays
+from pipelines.ingest.ledger import Unused
 from pipelines.ingest.succession import Succession
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
-from pipelines.lake.tables import ELEMENTS, FEED, READINGS
+from pipelines.lake.tables import COUNTERS, ELEMENTS, FEED, READINGS
 from pipelines.work import Outcome, Work
 
 
@@ -31,21 +32,17 @@ class Census:
     """By source, the sorted bins for which it reported any NE."""
     ne_counts: dict[str, Ints]
     """By source, how many NEs it reported in each of those bins."""
-    superseded: list[str]
-    """Reads in `readings` that no longer count."""
     configured: tuple[str, ...]
     """The sources as they are now."""
 
     @classmethod
     def load(cls, work: Work) -> "Census":
-        feed = work.table(FEED).snapshot
-        rows = feed.read().sort_by("time")
+        rows = work.table(FEED).snapshot.read().sort_by("time")
         bins, counts = work.grid.bin_at(seconds(rows["time"])), rows["ne_count"].to_numpy()
         of = {s: pc.equal(rows["source"], s).to_numpy() for s in sorted(rows["source"].unique().to_pylist())}
         delivered, ne_counts = ({source: column[mask] for source, mask in of.items()} for column in (bins, counts))
-        superseded = (feed.built_from() or {}).get("superseded", [])
         configured = tuple(source.label for source in work.domain.sources)
-        return cls(work.grid, _stored_first_bins(work), delivered, ne_counts, superseded, configured)
+        return cls(work.grid, _stored_first_bins(work), delivered, ne_counts, configured)
 
     @cached_property
     def succession(self) -> Succession:
@@ -87,6 +84,11 @@ class Census:
             counts[delivered[first:stop] - bins.start] += self.ne_counts[source][first:stop]
         return counts
 
+    def readings_per_day(self) -> dict[int, int]:
+        """Of the days that have any."""
+        counts = self.readings_per_bin(self.grid.bins(self.days)).reshape(-1, self.grid.per_day).sum(axis=1)
+        return {day: int(count) for day, count in zip(self.days, counts, strict=True) if count}
+
     def nes_before(self, stop_bin: int) -> list[str]:
         return [ne for ne, first in self.first_bin.items() if first < stop_bin]
 
@@ -116,51 +118,73 @@ def still_counts(superseded: list[str]) -> pc.Expression | None:
 
 
 def take_census(work: Work) -> Outcome:
-    """Readings are only added to, so only days with new files are looked at again."""
+    """Looks again only at the days whose readings have changed."""
     domain, grid = work.domain, work.grid
     with work.lock("census"):
-        feed, readings = work.table(FEED), work.table(READINGS).snapshot
-        superseded = Ledger(work).superseded(
-            {source.layout_id(domain.timezone, domain.period_s) for source in domain.sources}
-        )
-        rules = digest(grid.period_s, grid.phase_s, domain.first_day, superseded)
+        feed, readings, unused = work.table(FEED), work.table(READINGS).snapshot, Unused(work)
         days = {day for file in readings.files for day in _grid_days(grid, file.span.start_s, file.span.stop_s)}
         by_day = {day: within(readings, grid, grid.bins(range(day, day + 1))) for day in days}
-        stamps = {str(day): by_day[day].stamp() for day in sorted(days) if day >= domain.first_day}
+        stamps = {
+            day: digest(grid.period_s, grid.phase_s, own.stamp(), unused.between(*own.time_range_s or (0, 0)))
+            for day, own in by_day.items()
+            if day >= domain.first_day
+        }
         if early := sum(readings.rows_on(day) for day in readings.by_day if day < domain.first_day):
             work.log.warning(
                 f"{early:,} readings are from before `start: {domain.start}`. Move it earlier to use them."
             )
 
-        before = feed.snapshot.built_from() or {}
-        anew = before.get("rules") != rules
-        changed = [int(day) for day, stamp in stamps.items() if anew or before["days"].get(day) != stamp]
-        first_open = work.first_open_day
-        changed = [day for day in changed if day >= first_open]
-        if not changed and not anew:
+        before = feed.snapshot.built_from() if work.table(ELEMENTS).snapshot.is_as_written else None
+        known = dict(before) if isinstance(before, list) else {}
+        if known == stamps and before is not None:
             return Outcome()
-        holds_until = first_open * grid.per_day if anew else np.inf
-        first_bins = {key: first for key, first in _stored_first_bins(work).items() if first < holds_until}
+        final = FinalDays.load(work).without_readings
+        unchanged = final | {day for day, stamp in stamps.items() if known.get(day) == stamp}
+        stored = _stored_first_bins(work)
+        first_bins = {key: first for key, first in stored.items() if first // grid.per_day in unchanged}
+        # These may now begin on any later day.
+        sought = stored.keys() - first_bins.keys()
         rows = feed.snapshot.read()
-        bins = grid.bin_at(seconds(rows["time"]))
-        parts = [rows.filter((bins < holds_until) & ~np.isin(bins // grid.per_day, changed))]
-        for day in changed:
-            for source, (nes, reported) in _who_reported(by_day[day], grid, day, superseded).items():
+        parts = [rows.filter(np.isin(grid.bin_at(seconds(rows["time"])) // grid.per_day, list(unchanged)))]
+        for day in sorted(stamps.keys() - final):
+            if day in unchanged and not sought:
+                continue
+            for source, (nes, reported) in _who_reported(by_day[day], grid, day, unused.read_ids).items():
                 for ne, offset in zip(nes, reported.argmax(axis=1).tolist(), strict=True):
                     first = day * grid.per_day + offset
                     first_bins[ne, source] = min(first, first_bins.get((ne, source), first))
-                counts = reported.sum(axis=0)
-                (offsets,) = counts.nonzero()
-                times = timestamps(grid.start_s(day * grid.per_day + offsets))
-                parts.append(pa.table([[source] * len(offsets), times, counts[offsets]], schema=FEED.schema))
+                    sought.discard((ne, source))
+                if day not in unchanged:
+                    parts.append(_feed_rows(grid, source, day, reported))
+        if not known:
+            _date_by_counters(work, final, first_bins)
 
         keys = sorted(first_bins)
         first_at = timestamps(grid.start_s(np.array([first_bins[key] for key in keys])))
         elements = pa.table([[ne for ne, _ in keys], [source for _, source in keys], first_at], schema=ELEMENTS.schema)
         work.table(ELEMENTS).replace(elements)
         # Committed last: a run killed before this looks at the same days again, to the same effect.
-        feed.replace(pa.concat_tables(parts), {"rules": rules, "days": stamps, "superseded": superseded})
+        feed.replace(pa.concat_tables(parts), sorted(stamps.items()))
         return Outcome(len(elements), facts={"nes": len({ne for ne, _ in keys})})
+
+
+def _feed_rows(grid: Grid, source: str, day: int, reported: Mask) -> pa.Table:
+    counts = reported.sum(axis=0)
+    (offsets,) = counts.nonzero()
+    times = timestamps(grid.start_s(day * grid.per_day + offsets))
+    return pa.table([[source] * len(offsets), times, counts[offsets]], schema=FEED.schema)
+
+
+def _date_by_counters(work: Work, days: Iterable[int], first_bins: dict[tuple[str, str], int]) -> None:
+    """Where the readings are gone, `counters` still tells since when an NE has reported, if not through whom."""
+    counters, grid = work.table(COUNTERS).snapshot, work.grid
+    first_source = dict(sorted(first_bins, key=first_bins.__getitem__, reverse=True))
+    for day in days:
+        rows = within(counters, grid, grid.bins(range(day, day + 1))).read(["ne", "time"])
+        firsts = rows.group_by("ne").aggregate([("time", "min")])
+        for ne, first in zip(firsts["ne"].to_pylist(), grid.bin_at(seconds(firsts["time_min"])).tolist(), strict=True):
+            key = ne, first_source.get(ne, work.domain.sources[0].label)
+            first_bins[key] = min(first, first_bins.get(key, first))
 
 
 def _grid_days(grid: Grid, start_s: int, stop_s: int) -> set[int]:

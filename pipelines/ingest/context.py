@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from pipelines.config.schema import Inventory
 from pipelines.days import day_number, to_date
 from pipelines.errors import InputError, some
+from pipelines.final_days import first_unscored_day
 from pipelines.ingest.census import Census
 from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import look_at
 from pipelines.ingest.readers.lists import join_nes, read_text_table
 from pipelines.lake.spans import combined, digest
-from pipelines.lake.tables import CONTEXT, SCORES
+from pipelines.lake.tables import CONTEXT
 from pipelines.work import Outcome, Work
 
 Attributes = Mapping[str, str]
@@ -56,8 +57,7 @@ def update_context(work: Work) -> Outcome:
         listed |= {ne: {**listed.get(ne, {}), **attributes} for ne, attributes in stated.items()}
     with work.lock("context"):
         stored = Context.load(work)
-        scored_days = work.table(SCORES).snapshot.by_day
-        from_day = max(scored_days) + 1 if scored_days else 0
+        from_day = max([first_unscored_day(work), *stored.edits])
         before = stored.on(from_day - 1)
         edit = {
             ne: listed.get(ne, {}) for ne in before.keys() | listed.keys() if listed.get(ne, {}) != before.get(ne, {})

@@ -18,17 +18,29 @@ from pipelines.ingest.meaning import Meaning, resolve_meaning
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTERS, READINGS, REAL
-from pipelines.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.refresh import Recipe, Stretch, find_stale, refresh, yielding
 from pipelines.work import Outcome, Work
 
 
 @yielding
 def build_counters(work: Work, days: range) -> Outcome:
-    table = work.table(COUNTERS)
-    grid, census, readings = work.grid, Census.load(work), work.table(READINGS).snapshot
+    table, census = work.table(COUNTERS), Census.load(work)
     if not census.due:
         return Outcome()
-    meaning, validation = resolve_meaning(work), Validation(work, census)
+    validation = Validation(work, census)
+    outcome = refresh(work, table, days, census.due, replace(_recipe(work), approve=validation.approve))
+    return replace(outcome, checks=validation.failures(work.table(COUNTERS).snapshot, days))
+
+
+def stale_counter_days(work: Work) -> set[int]:
+    """The days with readings that `counters` does not show."""
+    counters, census = work.table(COUNTERS).snapshot, Census.load(work)
+    return {span.day for span in find_stale(counters, work.grid, census.days, census.due, _recipe(work))[0]}
+
+
+def _recipe(work: Work) -> Recipe:
+    grid, readings = work.grid, work.table(READINGS).snapshot
+    meaning = resolve_meaning(work)
     in_use = sorted({repr(meaning.rules[index]) for index in meaning.rules_of.values()})
     unused = Unused(work)
     has_totals = any("total" in source.kinds.values() for source in meaning.rules)
@@ -42,6 +54,9 @@ def build_counters(work: Work, days: range) -> Outcome:
         rules = digest(grid.period_s, grid.phase_s, unused.between(since_s, until_s), in_use, meaning.kpis)
         return digest(rules, readings.between(since_s, until_s).stamp())
 
+    def reads(day: int) -> list[Snapshot]:
+        return [within(readings, grid, range(read_from(day * grid.per_day), (day + 1) * grid.per_day))]
+
     def compute(stretch: Stretch) -> list[DataFile]:
         tasks = []
         for span in stretch.spans:
@@ -54,9 +69,7 @@ def build_counters(work: Work, days: range) -> Outcome:
         return [file for file in run_on_threads(tasks) if file]
 
     fields = [pa.field(name, REAL) for name in meaning.columns]
-    recipe = Recipe(fields, stamp, compute, approve=validation.approve)
-    outcome = refresh(work, table, days, census.due, recipe)
-    return replace(outcome, checks=validation.failures(work.table(COUNTERS).snapshot, days))
+    return Recipe(fields, stamp, reads, compute)
 
 
 def fresh_counters(work: Work, census: Census, days: range) -> Snapshot:

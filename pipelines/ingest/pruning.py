@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from pipelines.dense import within
+from pipelines.final_days import FinalDays
 from pipelines.ingest.ledger import Ledger, among
 from pipelines.lake.delta import ConflictError
 from pipelines.lake.tables import FORECASTS, NORMALS, READINGS, TABLES, WARNINGS
@@ -13,7 +14,7 @@ _LOOK_AHEAD = (NORMALS, FORECASTS, WARNINGS)
 
 
 def drop_days_without_readings(work: Work) -> None:
-    grid, readings, first_open = work.grid, work.table(READINGS).snapshot, work.first_open_day
+    grid, readings, deleted = work.grid, work.table(READINGS).snapshot, FinalDays.load(work).without_readings
     # A table that is missing may yet be restored from a backup.
     if not work.table(READINGS).exists:
         return
@@ -31,9 +32,9 @@ def drop_days_without_readings(work: Work) -> None:
     is_complete = last >= 0 and any_in(range(stop_bin - 1, stop_bin))
     for spec in (spec for spec in TABLES if spec.by_day and spec is not READINGS):
         # Once `keep` has deleted readings, the history begins before the first that is left.
-        wanted = range(0 if first_open else first, last + 1 + (is_complete and spec in _LOOK_AHEAD))
+        wanted = range(min([first, *deleted]), max([last, *deleted]) + 1 + (is_complete and spec in _LOOK_AHEAD))
         table = work.table(spec)
-        stray = [day for day in table.snapshot.by_day if day >= first_open and day not in wanted]
+        stray = [day for day in table.snapshot.by_day if day not in wanted]
         if stray:
             work.log.info(f"{spec.name}: removing the days that have no readings in use ({len(stray):,})")
             # If another run has just written there, the next run removes them.

@@ -5,7 +5,8 @@ from pyarrow import fs
 from pipelines import storage
 from pipelines.errors import ConfigError
 
-LAKE_FORMAT = 1
+# 2 has retractions and dated settings, which format 1 would ignore. A lake of format 1 opens as it is.
+LAKE_FORMAT = 2
 
 
 def require_known_format(lake: str) -> None:

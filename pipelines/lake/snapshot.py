@@ -1,8 +1,9 @@
 """One version of a table as a list of Parquet files. It travels to tasks, which read and write without Delta."""
 
 import json
+import re
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,11 +17,12 @@ import pyarrow.parquet as pq
 from ml.grid import DAY_S
 from pipelines import storage
 from pipelines.days import TIMESTAMP, to_date
-from pipelines.lake.spans import Span, combined
+from pipelines.lake.spans import Span, combined, names_a_span, receipt_count
 
 # Rows are sorted by NE, so a shard skips the row groups of other shards.
 _ROW_GROUP = 8192
 _BUILT_FROM = b"kpiwatch.built_from"
+_UNPARTITIONED_NAME = re.compile(r"[0-9a-f]{32}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class DataFile:
     @cached_property
     def span(self) -> Span:
         return Span.of_file(self.path, self.day or 0)
+
+    @cached_property
+    def is_ours(self) -> bool:
+        return names_a_span(self.path) or bool(_UNPARTITIONED_NAME.fullmatch(self.path))
+
+    @cached_property
+    def receipt_for(self) -> int | None:
+        """How many other files its span has, if it is a receipt."""
+        return None if self.rows else receipt_count(self.path)
 
     def may_hold(self, nes: Sequence[str]) -> bool:
         if self.first_ne is None or self.last_ne is None:
@@ -58,6 +69,32 @@ class Snapshot:
         return dict(files)
 
     @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def days(self) -> range:
+        """Those that `between` has narrowed it to."""
+        start_s, stop_s = self.time_range_s or (0, 0)
+        return range(start_s // DAY_S, -(-stop_s // DAY_S))
+
+    @cached_property
+    def expired_days(self) -> set[int]:
+        """The days with a placeholder: `keep` has deleted rows of theirs."""
+        computed = {file.span for file in self.files if file.rows or file.receipt_for is not None}
+        return {file.span.day for file in self.files if file.day is not None and file.span not in computed}
+
+    @property
+    def is_as_written(self) -> bool:
+        """Whether a table that is replaced whole has not been edited by another engine since."""
+        return bool(self.files) and all(file.is_ours for file in self.files)
+
+    def is_as_written_on(self, day: int) -> bool:
+        files = self.by_day.get(day, [])
+        counts = Counter(file.span for file in files if file.receipt_for is None)
+        return all(file.is_ours and file.receipt_for in (None, counts[file.span]) for file in files)
+
+    @property
     def spans(self) -> set[Span]:
         return {file.span for file in self.files}
 
@@ -75,10 +112,10 @@ class Snapshot:
 
     def between(self, start_s: int, stop_s: int) -> "Snapshot":
         """Narrowed to the rows whose `time` is in that half-open range."""
-        days = range(start_s // DAY_S, -(-stop_s // DAY_S))
-        near = (file for day in days for file in self.by_day.get(day, ()))
+        narrowed = replace(self, time_range_s=(start_s, stop_s))
+        near = (file for day in narrowed.days for file in self.by_day.get(day, ()))
         files = tuple(file for file in near if file.span.start_s < stop_s and start_s < file.span.stop_s)
-        return replace(self, files=files, time_range_s=(start_s, stop_s))
+        return replace(narrowed, files=files)
 
     def holding(self, nes: Sequence[str]) -> "Snapshot":
         """Narrowed to the files that may hold those sorted NEs."""
@@ -106,7 +143,7 @@ class Snapshot:
         self, columns: Sequence[str] | None, nes: Sequence[str] | None, where: pc.Expression | None
     ) -> ds.Scanner:
         keep = pc.scalar(True) if where is None else where
-        files = self.files if nes is None else self.holding(nes).files
+        files = [file for file in (self if nes is None else self.holding(nes)).files if file.rows]
         if nes:
             ne = pc.field("ne")
             keep &= (ne >= nes[0]) & (ne <= nes[-1]) & ne.isin(pa.array(nes, pa.string()))
@@ -123,7 +160,9 @@ class Snapshot:
         )
         return dataset.scanner(None if columns is None else list(columns), keep, batch_readahead=2)
 
-    def write(self, rows: pa.Table, span: Span | None = None, built_from: Any = None) -> DataFile:
+    def write(
+        self, rows: pa.Table, span: Span | None = None, built_from: Any = None, receipt_for: int | None = None
+    ) -> DataFile:
         """Writes a file that no reader sees until it is committed. Tables by day need the span.
 
         Columns that the table lacks are refused here, because Delta's commit would take them unchecked.
@@ -134,7 +173,7 @@ class Snapshot:
             times = pc.min_max(rows["time"].cast(pa.int64())).as_py()
             if len(rows) and not span.day == times["min"] // (DAY_S * 10**6) == times["max"] // (DAY_S * 10**6):
                 raise ValueError(f"rows of another day than {to_date(span.day)} for {self.uri}")
-            path = f"day={to_date(span.day)}/{span.file_name(uuid.uuid4().hex[:16])}"
+            path = f"day={to_date(span.day)}/{span.file_name(uuid.uuid4().hex[:16], receipt_for)}"
         if built_from is not None:
             rows = rows.replace_schema_metadata({_BUILT_FROM: json.dumps(built_from)})
         sink = pa.BufferOutputStream()
@@ -146,13 +185,22 @@ class Snapshot:
         nes = pc.min_max(rows["ne"]).as_py() if "ne" in rows.column_names else {}
         return DataFile(path, content.size, len(rows), span.day if span else None, nes.get("min"), nes.get("max"))
 
-    def write_empty(self, span: Span) -> DataFile:
-        """A span without rows needs a file all the same, to carry its stamp."""
+    def write_placeholder(self, span: Span) -> DataFile:
+        """Carries the stamp of a span whose rows `keep` deletes."""
         return self.write(self.schema.empty_table().select(["time"]), span)
 
+    def write_receipts(self, spans: Sequence[Span], files: Sequence[DataFile]) -> list[DataFile]:
+        """For the spans that those files were computed for. One that is a single file of rows needs none."""
+        empty, receipts = self.schema.empty_table().select(["time"]), []
+        for span in spans:
+            own = [file for file in files if file.span == span]
+            if len(own) != 1 or not own[0].rows:
+                receipts.append(self.write(empty, span, receipt_for=len(own)))
+        return receipts
+
     def built_from(self) -> Any:
-        """What a table that is rewritten whole recorded of its inputs, or None."""
-        return self.footer(self.files[0])[1] if self.files else None
+        """What a table that is replaced whole recorded of its inputs. None, and so stale, after an outside edit."""
+        return self.footer(self.files[0])[1] if self.is_as_written else None
 
     def footer(self, file: DataFile) -> tuple[pa.Schema, Any]:
         """The file's own schema, and its `built_from`."""

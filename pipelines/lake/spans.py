@@ -3,6 +3,8 @@
 Each data file's name holds a span of time and a stamp: a digest of everything that its rows were computed from.
 The name is committed with the rows, so the two cannot disagree. A span is fresh while its inputs still give
 that stamp. A day is one span or, while it is open, several in a row: new bins are appended.
+
+A name only saves work. Whatever another engine rewrites loses its name, and its day is then computed again.
 """
 
 import hashlib
@@ -12,7 +14,7 @@ from typing import NamedTuple
 
 from ml.grid import DAY_S
 
-_NAME = re.compile(r"(-?\d+)_(-?\d+)_([0-9a-f]{16})_[0-9a-f]+\.parquet")
+_NAME = re.compile(r"(-?\d+)_(-?\d+)_([0-9a-f]{16})_[0-9a-f]+(?:_of(\d+))?\.parquet")
 
 
 class Span(NamedTuple):
@@ -24,15 +26,27 @@ class Span(NamedTuple):
     def day(self) -> int:
         return self.start_s // DAY_S
 
-    def file_name(self, unique: str) -> str:
-        return f"{self.start_s}_{self.stop_s}_{self.stamp:016x}_{unique}.parquet"
+    def file_name(self, unique: str, receipt_for: int | None = None) -> str:
+        """A receipt is an empty file that says how many others the span has, so that a deleted one shows."""
+        count = "" if receipt_for is None else f"_of{receipt_for}"
+        return f"{self.start_s}_{self.stop_s}_{self.stamp:016x}_{unique}{count}.parquet"
 
     @classmethod
     def of_file(cls, path: str, day: int) -> "Span":
-        """A file that another tool wrote, by compaction say, makes its day stale and is otherwise read as usual."""
+        """A file that another engine wrote spans its whole day."""
         if match := _NAME.fullmatch(path.rpartition("/")[2]):
             return cls(int(match[1]), int(match[2]), int(match[3], 16))
         return cls(day * DAY_S, (day + 1) * DAY_S, digest(path))
+
+
+def names_a_span(path: str) -> bool:
+    return bool(_NAME.fullmatch(path.rpartition("/")[2]))
+
+
+def receipt_count(path: str) -> int | None:
+    """None for a file that is no receipt."""
+    match = _NAME.fullmatch(path.rpartition("/")[2])
+    return int(match[4]) if match and match[4] else None
 
 
 def digest(*parts: object) -> int:
@@ -56,8 +70,10 @@ def fresh_prefix(stored: Collection[Span], start_s: int, stop_s: int, stamp_unti
     return kept
 
 
+def changed_spans(before: Iterable[Iterable[int]], now: Iterable[Iterable[int]]) -> set[Span]:
+    return {Span(*span) for span in before} ^ {Span(*span) for span in now}
+
+
 def first_change_s(before: Iterable[Iterable[int]], now: Iterable[Iterable[int]]) -> int | None:
     """Where two states of a table begin to differ, or None if they are the same."""
-    return min(
-        (span.start_s for span in {Span(*span) for span in before} ^ {Span(*span) for span in now}), default=None
-    )
+    return min((span.start_s for span in changed_spans(before, now)), default=None)

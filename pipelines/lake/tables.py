@@ -196,7 +196,7 @@ FEED_FAULTS = TableSpec(
     "A spell in which a source delivered broken data. Training and scoring leave it out; `counters` keeps it.",
     ("kind", "source", "counter", "started_at"),
     (
-        Column("kind", TEXT, "`feed_truncated`, `feed_unit` or `feed_null`."),
+        Column("kind", TEXT, "`feed_truncated`, `feed_unit`, `feed_null`, or `feed_stopped` for rows without values."),
         SOURCE,
         Column("started_at", TIMESTAMP, "The start of its first bin."),
         Column("cleared_at", TIMESTAMP, "The end of its last bin; null while it lasts."),
@@ -574,7 +574,40 @@ HOUSEKEEPING = TableSpec(
         Column("rows_deleted", INT, "Under `keep`."),
         Column("files_deleted", INT, "Superseded ones, and those that failed runs left."),
         Column("stored_bytes", INT, "The size of the domain's tables, without superseded files."),
-        Column("final_before", DATE, "Earlier days are not recomputed, because `keep` has deleted their inputs."),
+        Column("final_before", DATE, "The day after the last whose readings `keep` has deleted."),
+    ),
+)
+
+DELETED_DAYS = TableSpec(
+    "deleted_days",
+    "A day whose readings `keep` has deleted. Its counters are never computed again.",
+    ("day",),
+    (Column("day", DATE, "The UTC date."),),
+)
+
+SETTINGS = TableSpec(
+    "settings",
+    "A setting's value, as a run first saw it. Rows are only ever added.",
+    ("number",),
+    (
+        Column("number", INT, "From 1. Of two rows that apply to a day, the later one counts."),
+        Column("setting", TEXT, "Its place in the domain, such as `kpis.rrc_success.bad`."),
+        Column("value", TEXT, "As JSON; `null` for the default."),
+        Column("valid_from", DATE, "The first day to which it applies, if the setting applies from a date."),
+        Column("created_at", TIMESTAMP, "When it was seen."),
+    ),
+)
+
+TOLD = TableSpec(
+    "told",
+    "What a receiver's events have said of an incident so far. It outlasts their rows in `notifications`.",
+    ("receiver", "incident_id"),
+    (
+        Column("receiver", TEXT, "Its name under `notify`."),
+        Column("incident_id", TEXT, "The incident."),
+        Column("events", INT, "How many there have been."),
+        Column("state", TEXT, "The incident's, in the last."),
+        Column("severity", TEXT, "The worst in any."),
     ),
 )
 
@@ -588,6 +621,7 @@ TABLES = (
     READINGS,
     ELEMENTS,
     FEED,
+    SETTINGS,
     CONTEXT,
     COUNTERS,
     CHECKS,
@@ -612,5 +646,7 @@ TABLES = (
     INCIDENTS,
     NOTIFICATIONS,
     DELIVERIES,
+    TOLD,
     HOUSEKEEPING,
+    DELETED_DAYS,
 )

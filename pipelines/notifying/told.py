@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 
 from ml.alarms.severity import SEVERITIES
-from pipelines.lake.memory_tables import TOLD
-from pipelines.lake.tables import NOTIFICATIONS
+from pipelines.lake.tables import NOTIFICATIONS, TOLD
 from pipelines.work import Work
 
 

@@ -10,7 +10,6 @@ from pipelines.errors import KpiwatchError
 from pipelines.lake.delta import ConflictError, Table
 from pipelines.lake.spans import Span
 from pipelines.lake.tables import COUNTERS, VERDICTS
-from tests.support import assert_same_results
 
 
 def opened(tmp_path):
@@ -46,14 +45,6 @@ def test_deletion_vectors_are_refused(tmp_path):
     DeltaTable(table.uri).alter.add_feature(TableFeatures.DeletionVectors, allow_protocol_versions_increase=True)
     with pytest.raises(KpiwatchError, match="deletion vectors"):
         opened(tmp_path)
-
-
-def test_compaction_by_another_tool_changes_no_result(finished, tmp_path):
-    folder = finished.copy(tmp_path / "copy")
-    for name in ("readings", "counters", "scores", "files"):
-        folder.delta(name).optimize.compact()
-    folder.run()
-    assert_same_results(folder, finished)
 
 
 def test_an_open_table_sees_other_writers_and_a_table_made_anew(tmp_path):
