@@ -26,7 +26,8 @@ def tables_page() -> str:
         "# Tables",
         "",
         "Each is a Delta table at `<lake>/<domain>/<table>`. Times are UTC, and intervals are half-open.",
-        "[Read them](report.md#the-tables) with any Delta reader. Other engines [may edit them](operations.md#other-engines).",
+        "[Read them](report.md#the-tables) with any Delta reader.",
+        "Other engines [may edit them](operations.md#other-engines).",
     ]
     for table in TABLES:
         about = f"{table.row} Key: `{', '.join(table.key)}`. {table.more_columns}".strip()
