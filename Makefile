@@ -21,7 +21,7 @@ bench: $(INSTALLED)
 
 # Needs a CUDA build of torch in .venv. The checks load nothing but `ml`.
 gpu: $(INSTALLED)
-	$(BIN)/pytest --confcutdir tests/ml tests/ml/test_cuda.py
+	$(BIN)/pytest --confcutdir tests/ml tests/ml/model/test_cuda.py
 	$(BIN)/python -m benchmarks.gpu
 
 lint: $(INSTALLED)

@@ -12,18 +12,18 @@ from assets import tags
 from assets.days import day_tags
 from assets.history import look_after_runs
 from assets.resources import Project
-from assets.steps import STEPS
-from ml.grid import DAY_S
-from pipelines import storage
-from pipelines.arrivals import look_for_arrivals
+from ml.series.grid import DAY_S
+from pipelines.config.days import to_date
+from pipelines.config.errors import KpiwatchError
 from pipelines.config.schema import Domain
-from pipelines.days import to_date
-from pipelines.edits import read_edits
-from pipelines.errors import KpiwatchError
+from pipelines.ingest.edits import read_edits
+from pipelines.lake import storage
 from pipelines.lake.format import require_known_format
-from pipelines.notifying.outbox import announce_failure, deliver
+from pipelines.operations.arrivals import look_for_arrivals
+from pipelines.operations.notifying.outbox import announce_failure, deliver
+from pipelines.runtime.work import Work
+from pipelines.steps import STEPS
 from pipelines.training.retraining import retraining_due
-from pipelines.work import Work
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
 # Silence and a stopped feed show only as time passes.

@@ -8,9 +8,9 @@ from assets import tags
 from assets.automation import files_sensor, nightly_schedule, retraining_sensor, upkeep
 from assets.domain import step_assets
 from assets.resources import Project
-from assets.steps import STEPS
 from pipelines.config.load import load_config
 from pipelines.config.schema import Config
+from pipelines.steps import STEPS
 
 _AGAIN = {
     "retrain": (

@@ -11,14 +11,14 @@ from assets import tags
 from assets.days import day_partitions, days_of_run, partitions_of_run
 from assets.guard import guarded
 from assets.resources import Project
-from assets.steps import Step
-from pipelines.checks.suites import BLOCKING
+from pipelines.config.days import to_date
+from pipelines.config.errors import BlockedError, KpiwatchError, NotYetError
 from pipelines.config.schema import Domain
-from pipelines.days import to_date
-from pipelines.errors import BlockedError, KpiwatchError, NotYetError
+from pipelines.counters.checks.suites import BLOCKING
 from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
-from pipelines.work import Outcome
+from pipelines.runtime.work import Outcome
+from pipelines.steps import Step
 
 _ERRORS = (FILES_CHECK, *BLOCKING)
 

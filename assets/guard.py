@@ -9,11 +9,11 @@ from contextlib import contextmanager, suppress
 import dagster as dg
 
 from assets.history import announce_run
-from pipelines import storage
+from pipelines.config.errors import KpiwatchError, NotYetError
 from pipelines.config.values import spell_duration
-from pipelines.errors import KpiwatchError, NotYetError
+from pipelines.lake import storage
 from pipelines.lake.format import require_known_format
-from pipelines.work import Work, state_folder
+from pipelines.runtime.work import Work, state_folder
 
 
 @contextmanager

@@ -9,11 +9,11 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 from assets import tags
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
+from pipelines.config.days import to_datetime
 from pipelines.config.schema import Config
-from pipelines.days import to_datetime
-from pipelines.notifying.outbox import announce_failure
-from pipelines.work import Work, state_folder
+from pipelines.operations.notifying.outbox import announce_failure
+from pipelines.runtime.work import Work, state_folder
 
 # A run is marked as started a moment before it takes its lock, and as finished a moment after it lets go.
 _STARTING_S, _FINISHING_S = 20, 2

@@ -7,11 +7,11 @@ import yaml
 from dagster import DagsterInstance
 from filelock import FileLock
 
-from pipelines import storage
+from pipelines.config.errors import ConfigError
 from pipelines.config.schema import Config
-from pipelines.errors import ConfigError
+from pipelines.lake import storage
 from pipelines.lake.format import require_known_format
-from pipelines.work import state_folder
+from pipelines.runtime.work import state_folder
 
 
 def open_instance(config: Config) -> DagsterInstance:

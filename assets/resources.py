@@ -10,7 +10,7 @@ from dagster import ConfigurableResource, InitResourceContext
 from assets.history import sign_of_life
 from pipelines.config.load import load_config
 from pipelines.config.schema import Config
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 class Project(ConfigurableResource):

@@ -15,17 +15,17 @@ from benchmarks.paper_metrics import paper_metrics, to_mask
 from benchmarks.peers import PUBLISHED, cached_peers
 from benchmarks.sets import DataSet, add_lakes_option, lakes_of, load_set, run_domain
 from benchmarks.telco import load_telco
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from ml.settings import DETECTOR_NAMES
-from pipelines.alarms.records import read_standing
-from pipelines.errors import KpiwatchError
-from pipelines.evaluation import Evaluation, evaluate
-from pipelines.ingest.census import Census
+from pipelines.alarms.thresholds import in_force
+from pipelines.config.errors import KpiwatchError
+from pipelines.feedback.labels import Label
+from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
-from pipelines.labels import Label
+from pipelines.lake.records import read_standing
 from pipelines.lake.tables import ALARMS
-from pipelines.training.thresholds import in_force
-from pipelines.work import Work
+from pipelines.report.evaluation import Evaluation, evaluate
+from pipelines.runtime.work import Work
 
 SETS = ("asd", "smd", "services", "lte-faults", "roaming", "roaming-labelled", "lte")
 _RANDOM_SHARE = 0.01
@@ -138,7 +138,7 @@ def paper_column(result):
     events = _within(result.work, judged, result.data.kpi_events)
     # Not only the KPIs that alarms name, or the random row would change with them.
     kpis = sorted({*CounterNames.load(result.work).originals, *(kpi for s in alarms + events for kpi in s.kpis)})
-    nes = list(Census.load(result.work).first_bin)
+    nes = list(Elements.load(result.work).first_bin)
     ours, truth = (to_mask(spells, nes, kpis, grid, bins) for spells in (alarms, events))
     random = np.random.default_rng(0).random(truth.shape, np.float32) < _RANDOM_SHARE
     scores = {"kpiwatch": paper_metrics(ours, truth), "random": paper_metrics(random, truth)}

@@ -8,20 +8,20 @@ import torch
 
 from benchmarks.sets import DATA, add_lakes_option, lakes_of, run_set
 from ml.detectors.protocol import Inputs
-from pipelines.dense import read_dense
-from pipelines.engine import CORES
-from pipelines.evaluation import evaluate
-from pipelines.ingest.census import Census
-from pipelines.labels import read_labels
+from pipelines.feedback.labels import read_labels
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import read_arrays
 from pipelines.lake.tables import SCORES, WINDOWS
-from pipelines.training.versions import model_versions
+from pipelines.models.versions import model_versions
+from pipelines.report.evaluation import evaluate
+from pipelines.runtime.engine import CORES
 from pipelines.training.windows import read_windows
 
 
 def quality(work, labels):
-    grid, census = work.grid, Census.load(work)
-    nes, bins = list(census.first_bin), range(model_versions(work)[0].serves_from * grid.per_day, census.due.stop)
-    raised = read_dense(work.table(SCORES).snapshot, grid, nes, bins, ["score_faro"])[0][..., 0] > 0.5
+    grid, elements = work.grid, Elements.load(work)
+    nes, bins = list(elements.first_bin), range(model_versions(work)[0].serves_from * grid.per_day, elements.due.stop)
+    raised = read_arrays(work.table(SCORES).snapshot, grid, nes, bins, ["score_faro"])[0][..., 0] > 0.5
     normal, minutes = np.ones(raised.shape, dtype=bool), []
     for label in labels:
         first, stop = (int(grid.bin_at(edge_s)) - bins.start for edge_s in (label.start_s, label.end_s))

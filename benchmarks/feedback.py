@@ -12,13 +12,13 @@ from pathlib import Path
 
 from benchmarks.detection import table
 from benchmarks.sets import add_lakes_option, lakes_of, load_set, run_set
-from ml.grid import DAY_S
-from pipelines.alarms.records import read_standing
+from ml.series.grid import DAY_S
 from pipelines.alarms.update import update_alarms
-from pipelines.evaluation import judge_alarms_between
+from pipelines.feedback.verdicts import about_alarm, add_verdicts
+from pipelines.lake.records import read_standing
 from pipelines.lake.tables import ALARMS, SCORES
-from pipelines.training.versions import model_versions
-from pipelines.verdicts import about_alarm, add_verdicts
+from pipelines.models.versions import model_versions
+from pipelines.report.evaluation import judge_alarms_between
 
 SETS = ("asd", "smd", "services", "lte-faults", "roaming")
 VERDICTS = 20

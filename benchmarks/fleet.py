@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 
-from ml.grid import Grid
+from ml.series.grid import Grid
 from ml.simulation import simulate
-from pipelines.days import timestamps, to_date
+from pipelines.config.days import timestamps, to_date
 
 GRID, FIRST_DAY = Grid(900), 20_000
 _MODEL_SITES = 100

@@ -5,14 +5,14 @@ import argparse
 import numpy as np
 
 from benchmarks.sets import add_lakes_option, lakes_of, run_network, run_set
-from ml.grid import Grid
+from ml.series.grid import Grid
 from ml.simulation import simulate
-from pipelines.alarms.records import read_records
-from pipelines.days import to_date
-from pipelines.dense import read_dense
-from pipelines.ingest.census import Census
+from pipelines.config.days import to_date
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import read_arrays
+from pipelines.lake.records import read_records
 from pipelines.lake.tables import ALARMS, COUNTERS, FORECASTS, WARNINGS
-from pipelines.training.versions import model_versions
+from pipelines.models.versions import model_versions
 
 GRID, DAYS, DECLINE_HOURS = Grid(900), range(20_000, 20_028), 96
 KPIS = {"drop_rate": {"formula": "erab_drop / erab_succ", "bad": "high"}}
@@ -20,12 +20,12 @@ KPIS = {"drop_rate": {"formula": "erab_drop / erab_succ", "bad": "high"}}
 
 def errors(work):
     """Mean absolute errors on the unseen days, as the geometric mean over NEs and KPIs of ours over theirs."""
-    grid, census, version = work.grid, Census.load(work), model_versions(work)[0]
-    nes, kpis, first = list(census.first_bin), version.reading.kpis, version.serves_from * grid.per_day
+    grid, elements, version = work.grid, Elements.load(work), model_versions(work)[0]
+    nes, kpis, first = list(elements.first_bin), version.scope.kpis, version.serves_from * grid.per_day
 
     def read(table, prefix="", days_back=0):
-        bins = range(first - days_back * grid.per_day, census.due.stop - days_back * grid.per_day)
-        return read_dense(work.table(table).snapshot, grid, nes, bins, [prefix + kpi for kpi in kpis])[0]
+        bins = range(first - days_back * grid.per_day, elements.due.stop - days_back * grid.per_day)
+        return read_arrays(work.table(table).snapshot, grid, nes, bins, [prefix + kpi for kpi in kpis])[0]
 
     truth, guesses = read(COUNTERS), [read(FORECASTS, "forecast_"), read(COUNTERS, "", 1), read(COUNTERS, "", 7)]
     known = ~np.isnan(truth + sum(guesses))

@@ -11,10 +11,10 @@ import time
 import torch
 
 from benchmarks.network import SIZES, Peer, build, random_inputs
-from ml import training
-from ml.cuda import find_device
-from ml.detectors.c_mtad_gat import CMtadGat
+from ml.detectors.c_mtad_gat.network import CMtadGat
 from ml.detectors.protocol import Examples
+from ml.model.cuda import find_device
+from ml.training import loop as training
 
 # The most that training takes on a CPU.
 CPU_THREADS = 4

@@ -51,16 +51,16 @@ def kpiwatch(folder):
     import great_expectations  # noqa: F401
 
     from pipelines.config.load import load_config
-    from pipelines.ingest.census import Census, take_census
-    from pipelines.ingest.counters import build_counters
+    from pipelines.counters.build import build_counters
+    from pipelines.ingest.elements import Elements, update_elements
     from pipelines.ingest.readings import ingest
-    from pipelines.work import Work
+    from pipelines.runtime.work import Work
 
     started = time.perf_counter()
     work = Work(load_config(folder / "kpiwatch.yaml"), "ran")
     ingest(work)
-    take_census(work)
-    build_counters(work, Census.load(work).days)
+    update_elements(work)
+    build_counters(work, Elements.load(work).days)
     return time.perf_counter() - started
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pyarrow.csv
 
-from ml.grid import DAY_S, Grid
+from ml.series.grid import DAY_S, Grid
 from ml.simulation import simulate
-from pipelines.days import to_date
+from pipelines.config.days import to_date
 from pipelines.simulated import counter_rows, write_inventory
 from tests.daemon import ui
 from tests.receivers import webhook

@@ -12,11 +12,11 @@ import torch
 from torch.nn import functional
 
 from benchmarks.measure import in_new_process, rate
-from ml.detectors.c_mtad_gat import CMtadGat
+from ml.detectors.c_mtad_gat.network import CMtadGat
 from ml.detectors.evidence import gather
 from ml.detectors.protocol import Assessment, Inputs, Layout, squashed
-from ml.grid import Grid
-from ml.model import Model
+from ml.model.model import Model
+from ml.series.grid import Grid
 from ml.settings import CMtadGatSettings, ModelSettings
 
 BATCH = 64

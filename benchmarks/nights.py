@@ -15,8 +15,8 @@ from pathlib import Path
 from benchmarks import features, network
 from benchmarks.fleet import FIRST_DAY, Fleet
 from benchmarks.measure import family, in_new_process
-from pipelines.days import to_date
-from pipelines.engine import CORES
+from pipelines.config.days import to_date
+from pipelines.runtime.engine import CORES
 
 
 def timed(title, fleet, *arguments):

@@ -10,8 +10,8 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import IsolationForest
 
 from benchmarks.paper_metrics import runs
-from ml.grid import DAY_S
 from ml.metrics import Alarmed, average_precision, judge_alarms, labelled_bins
+from ml.series.grid import DAY_S
 
 # The best peer's AUC-PR and F1 in the data's README.
 PUBLISHED = {

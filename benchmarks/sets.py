@@ -6,12 +6,12 @@ from pathlib import Path
 
 import yaml
 
-from assets.steps import STEPS
 from pipelines.config.load import load_config
-from pipelines.ingest.census import Census
-from pipelines.labels import Label, read_labels
+from pipelines.feedback.labels import Label, read_labels
+from pipelines.ingest.elements import Elements
+from pipelines.runtime.work import Work
 from pipelines.simulated import write_exports, write_inventory
-from pipelines.work import Work
+from pipelines.steps import STEPS
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -39,7 +39,7 @@ def run_domain(folder, domain):
     (folder / "kpiwatch.yaml").write_text(yaml.safe_dump({"spark": "none", "domains": {"main": domain}}))
     work = Work(load_config(folder / "kpiwatch.yaml"), "main")
     for step in (step for step in STEPS if step.live):
-        step.call(work, *[Census.load(work).days] * step.by_day)
+        step.call(work, *[Elements.load(work).days] * step.by_day)
     return work
 
 

@@ -18,19 +18,19 @@ import numpy as np
 import pyarrow.csv
 
 from benchmarks.measure import peak_mb
-from ml.grid import DAY_S, Grid
 from ml.metrics import Alarmed, Event, judge_alarms
+from ml.series.grid import DAY_S, Grid
 from ml.simulation import simulate
-from pipelines.alarms.records import read_records, read_standing
-from pipelines.days import day_number, to_date
-from pipelines.housekeeping import tidy
+from pipelines.alarms.thresholds import set_thresholds
+from pipelines.config.days import day_number, to_date
+from pipelines.feedback.verdicts import add_verdicts
+from pipelines.lake.records import read_records, read_standing
 from pipelines.lake.tables import ALARMS, INCIDENTS
+from pipelines.operations import housekeeping as tidy
 from pipelines.simulated import counter_rows, write_inventory
 from pipelines.training.retraining import retraining_due
-from pipelines.training.thresholds import set_thresholds
 from pipelines.training.train import train_model
 from pipelines.training.windows import build_windows
-from pipelines.verdicts import add_verdicts
 from tests.receivers import webhook
 from tests.support import Folder
 
@@ -94,7 +94,7 @@ def play(folder, network, hook):
     """By day, what its night cost; and every alarm id that stood on some morning."""
     costs, seen, processes = {}, set(), multiprocessing.get_context("forkserver")
     # Each night is a new process, as under Dagster, but without the seconds that its imports would take.
-    processes.set_forkserver_preload(["benchmarks.soak", "ml.model", "ml.features.compute", "great_expectations"])
+    processes.set_forkserver_preload(["benchmarks.soak", "ml.model.model", "ml.features.compute", "great_expectations"])
     for day in range(HISTORY + NIGHTS):
         now_s = (FIRST + day + 1) * DAY_S + 1800
         deliver_files(folder, network, day, now_s)

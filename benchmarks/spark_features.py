@@ -25,14 +25,14 @@ from pyspark.sql import SparkSession
 from benchmarks.features import COUNTERS, LEAD, WINDOW, numpy_crossings, numpy_entropy, numpy_spectral_entropy, simulate
 from benchmarks.measure import family, in_new_process
 from ml.features.catalogue import CURRENT, FARO, WEEKDAY
-from pipelines import engine
 from pipelines.config.load import load_config
+from pipelines.counters.build import build_counters
 from pipelines.features.build import build_features
 from pipelines.features.choice import choose_features
-from pipelines.ingest.census import Census, take_census
-from pipelines.ingest.counters import build_counters
+from pipelines.ingest.elements import Elements, update_elements
 from pipelines.ingest.readings import ingest
-from pipelines.work import Work
+from pipelines.runtime import engine
+from pipelines.runtime.work import Work
 
 SIZES = {"small": (10, 2), "large": (100, 7)}
 MASTER = f"local[{engine.CORES}]"
@@ -58,8 +58,8 @@ def write_counters(folders):
         pq.write_table(pa.table(keys | dict(zip(COUNTERS, values.T, strict=True))), folder / "exports" / "all.parquet")
         work = work_in(folder)
         ingest(work)
-        take_census(work)
-        build_counters(work, Census.load(work).days)
+        update_elements(work)
+        build_counters(work, Elements.load(work).days)
         choose_features(work)
 
 
@@ -104,7 +104,7 @@ STATISTICS = {
 
 def ours(folder):
     work = work_in(folder)
-    build_features(work, Census.load(work).days)
+    build_features(work, Elements.load(work).days)
     return folder / "lake/main/features"
 
 

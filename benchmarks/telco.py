@@ -4,8 +4,8 @@ import pandas as pd
 
 from benchmarks.paper_metrics import runs
 from benchmarks.sets import DataSet
-from pipelines.errors import InputError
-from pipelines.labels import Label
+from pipelines.config.errors import InputError
+from pipelines.feedback.labels import Label
 
 _NE = "telco"
 _PERIOD_S = 300

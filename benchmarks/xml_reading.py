@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from pipelines.config.layout import Layout
-from pipelines.ingest.readers.chunk import Chunk
-from pipelines.ingest.readers.unpack import members
-from pipelines.ingest.readers.xml import read_xml
+from pipelines.readers.chunk import Chunk
+from pipelines.readers.unpack import members
+from pipelines.readers.xml import read_xml
 from tests.pm_xml import NAMESPACES, network_file, omes_file, readings
 
 LAYOUT = Layout(period="15min", context=("element",))

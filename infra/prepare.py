@@ -8,10 +8,10 @@ from pathlib import Path
 from pyarrow import fs
 
 from assets.instance import open_instance
-from pipelines import storage
+from pipelines.config.errors import ConfigError, KpiwatchError
 from pipelines.config.load import load_config
-from pipelines.errors import ConfigError, KpiwatchError
-from pipelines.work import state_folder
+from pipelines.lake import storage
+from pipelines.runtime.work import state_folder
 
 
 def prepare() -> None:

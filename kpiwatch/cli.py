@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from datetime import date
 from functools import partial
 
-from pipelines.errors import KpiwatchError
-from pipelines.text import printable
+from pipelines.config.errors import KpiwatchError
+from pipelines.config.text import printable
 
 _TIME_HELP = "local time, such as '2026-09-01 02:00'"
 _SEVERITIES = ("critical", "major", "minor", "warning")

@@ -10,13 +10,13 @@ from assets.days import day_tags
 from assets.definitions import build_definitions
 from assets.history import look_after_runs
 from assets.instance import open_instance
-from assets.steps import ASSET_NAMES, STEPS
 from assets.tags import REASON
-from pipelines import storage
-from pipelines.errors import ConfigError, nearest
-from pipelines.text import printable
+from pipelines.config.errors import ConfigError, nearest
+from pipelines.config.text import printable
+from pipelines.lake import storage
+from pipelines.runtime.work import Work, state_folder
+from pipelines.steps import ASSET_NAMES, STEPS
 from pipelines.training.retraining import retraining_due
-from pipelines.work import Work, state_folder
 
 _LOGGING: dict[str, object] = {"loggers": {"terminal": {}}}
 

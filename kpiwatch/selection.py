@@ -4,10 +4,10 @@ from argparse import Namespace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from pipelines.config.errors import ConfigError, nearest, some
 from pipelines.config.load import load_config
-from pipelines.errors import ConfigError, nearest, some
 from pipelines.lake.format import require_known_format
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 def chosen_domains(options: Namespace) -> list[Work]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Floats, Ints, Mask
+from ml.series.grid import Floats, Ints, Mask
 
 # Raise it when a rule here changes, so that stored faults are found again.
 RULES_VERSION = 2

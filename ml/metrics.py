@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ml.grid import Floats, Ints, Mask
+from ml.series.grid import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)

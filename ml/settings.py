@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ml.grid import Grid
+from ml.series.grid import Grid
 
 # Two of each weekday: the fewest in which a weekly rhythm can be told from a fault.
 NORMAL_DAYS = 14

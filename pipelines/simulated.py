@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.csv as csv
 
 from ml.simulation import Network
-from pipelines.days import timestamps, to_date
-from pipelines.dense import from_floats
+from pipelines.config.days import timestamps, to_date
+from pipelines.lake.arrays import from_floats
 
 
 def counter_rows(network: Network, bins: range) -> pa.Table:

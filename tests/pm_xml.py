@@ -136,9 +136,9 @@ def mutated(content, rng, pieces=(b"\0", b"\xff\xff\xff\xff")):
 _CAPPED = """
 import resource, sys
 from pipelines.config.layout import Layout
-from pipelines.errors import InputError
-from pipelines.ingest.readers.unpack import members
-from pipelines.ingest.readers.xml import read_xml
+from pipelines.config.errors import InputError
+from pipelines.readers.unpack import members
+from pipelines.readers.xml import read_xml
 
 def read(path):
     for member in members(path):

@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from ml.simulation import COUNTERS, simulate
-from pipelines.days import day_number, to_date
+from pipelines.config.days import day_number, to_date
 from tests.support import GRID, Folder, at, hours
 
 # A Monday. The clocks go forward on day 27.

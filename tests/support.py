@@ -11,15 +11,15 @@ import pytest
 import yaml
 from deltalake import DeltaTable
 
-from assets.steps import STEPS
 from kpiwatch.cli import main
-from ml.grid import Grid
+from ml.series.grid import Grid
 from ml.simulation import simulate
+from pipelines.config.days import day_number, to_date
 from pipelines.config.load import load_config
-from pipelines.days import day_number, to_date
-from pipelines.ingest.census import Census
+from pipelines.ingest.elements import Elements
+from pipelines.runtime.work import Work
 from pipelines.simulated import write_exports, write_inventory
-from pipelines.work import Work
+from pipelines.steps import STEPS
 
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -102,7 +102,7 @@ class Folder:
         work, outcomes = self.work(now_s), {}
         # Drawing takes seconds, so only the tests that ask for the report get one.
         for step in (step for step in STEPS if "report" not in step.assets or through == "report"):
-            result = step.call(work, days or Census.load(work).days) if step.by_day else step.call(work)
+            result = step.call(work, days or Elements.load(work).days) if step.by_day else step.call(work)
             outcomes |= dict(zip(step.assets, result if isinstance(result, tuple) else [result], strict=True))
             if through in step.assets:
                 break

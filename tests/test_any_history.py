@@ -16,7 +16,7 @@ import pytest
 from deltalake import DeltaTable
 
 from ml.simulation import simulate
-from pipelines.days import to_date
+from pipelines.config.days import to_date
 from pipelines.simulated import counter_rows
 from tests.support import FIRST, GRID, Folder, at, hours
 

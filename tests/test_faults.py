@@ -17,22 +17,22 @@ from deltalake import DeltaTable
 
 from assets.definitions import build_definitions
 from assets.instance import open_instance
-from assets.steps import STEPS
 from kpiwatch import launch
-from ml import judging
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from ml.simulation import simulate
-from pipelines import storage
-from pipelines.days import to_date
-from pipelines.engine import run_tasks
-from pipelines.housekeeping import compaction
-from pipelines.ingest.census import Census
+from ml.training import validation as judging
+from pipelines.alarms.thresholds import set_thresholds
+from pipelines.config.days import to_date
+from pipelines.ingest import compaction
+from pipelines.ingest.elements import Elements
+from pipelines.lake import storage
 from pipelines.lake.delta import Table
 from pipelines.lake.tables import TABLES
+from pipelines.models.outage_kinds import list_outage_kinds
+from pipelines.runtime.engine import run_tasks
 from pipelines.simulated import counter_rows, write_exports
-from pipelines.training.outage_kinds import list_outage_kinds
+from pipelines.steps import STEPS
 from pipelines.training.retraining import retraining_due
-from pipelines.training.thresholds import set_thresholds
 from pipelines.training.train import train_model
 from pipelines.training.windows import build_windows
 from tests.receivers import webhook
@@ -147,7 +147,7 @@ class CommitPoints:
         self.passed, self.deadly, self.done, steps = set(), set(deadly), Counter(), list(flow)
         while steps:
             try:
-                steps[0].call(work, *([Census.load(work).days] if steps[0].by_day else []))
+                steps[0].call(work, *([Elements.load(work).days] if steps[0].by_day else []))
                 del steps[0]
             except Killed as death:
                 # Before a commit, the earlier steps would see what they saw after the last one.

@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow.csv
 import pytest
 
-from ml.grid import DAY_S
-from ml.model import Model
-from pipelines import work as work_module
-from pipelines.days import to_date
+from ml.model.model import Model
+from ml.series.grid import DAY_S
+from pipelines.config.days import to_date
+from pipelines.runtime import work as work_module
 from pipelines.simulated import counter_rows, write_exports
 from tests.support import DAYS, UNSEEN, Folder, assert_same_results, at, healthy, hours
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains, local_instant
 from pipelines.alarms.listing import Wanted, listed_alarms, listed_incidents
-from pipelines.alarms.records import Record, to_table
-from pipelines.errors import ConfigError, nearest
-from pipelines.ingest.census import Census
+from pipelines.config.errors import ConfigError, nearest
+from pipelines.config.text import aligned, lasting, local
+from pipelines.feedback.verdicts import PAST_TENSE, nes_by_parent
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import Record, to_table
 from pipelines.lake.tables import ALARMS, INCIDENTS, TableSpec
-from pipelines.text import aligned, lasting, local
-from pipelines.verdicts import PAST_TENSE, nes_by_parent
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 _SHOWN = 30
 
@@ -31,7 +31,7 @@ def main(options: Namespace) -> int:
 
 
 def _wanted(works: list[Work], options: Namespace) -> Iterator[Wanted]:
-    nes = {work.name: Census.load(work).first_bin if options.ne else {} for work in works}
+    nes = {work.name: Elements.load(work).first_bin if options.ne else {} for work in works}
     under = {work.name: nes_by_parent(work) if options.parent else {} for work in works}
     for flag, names, by_domain in ("--ne", options.ne, nes), ("--parent", options.parent, under):
         known = dict.fromkeys(name for own in by_domain.values() for name in own)

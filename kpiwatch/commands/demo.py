@@ -4,16 +4,16 @@ from datetime import date
 from pathlib import Path
 
 from kpiwatch.launch import bring_up_to_date
-from ml.grid import Grid
+from ml.series.grid import Grid
 from ml.simulation import Network, simulate
-from pipelines.alarms.records import read_standing
+from pipelines.config.days import day_number, to_date
+from pipelines.config.errors import ConfigError
 from pipelines.config.load import load_config
-from pipelines.days import day_number, to_date
-from pipelines.errors import ConfigError
+from pipelines.config.text import aligned, local
+from pipelines.lake.records import read_standing
 from pipelines.lake.tables import ALARMS
+from pipelines.runtime.work import Work
 from pipelines.simulated import write_exports, write_inventory, write_labels
-from pipelines.text import aligned, local
-from pipelines.work import Work
 
 _GRID = Grid(900, "Europe/Oslo")
 _DAYS = range(day_number(date(2025, 9, 1)), day_number(date(2025, 9, 29)))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from kpiwatch.selection import one_domain
+from pipelines.config.days import to_datetime
+from pipelines.config.errors import ConfigError, some
+from pipelines.config.text import aligned, printable
 from pipelines.config.values import locate
-from pipelines.days import to_datetime
-from pipelines.errors import ConfigError, some
-from pipelines.evaluation import Evaluation, evaluate
-from pipelines.labels import read_labels
-from pipelines.text import aligned, printable
-from pipelines.verdicts import judgements, read_verdicts, with_known_faults
+from pipelines.feedback.labels import read_labels
+from pipelines.feedback.verdicts import judgements, read_verdicts, with_known_faults
+from pipelines.report.evaluation import Evaluation, evaluate
 
 
 def main(options: Namespace) -> int:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains
-from ml.grid import DAY_S
-from pipelines import storage
-from pipelines.errors import ConfigError, nearest, some
-from pipelines.final_days import FinalDays
+from ml.series.grid import DAY_S
+from pipelines.config.errors import ConfigError, nearest, some
+from pipelines.config.text import aligned, local, printable
 from pipelines.ingest import retractions
 from pipelines.ingest.clocks import held_ledger, on_another_clock
 from pipelines.ingest.ledger import Entry, Ledger, to_rows
+from pipelines.lake import storage
 from pipelines.lake.tables import FILES
-from pipelines.text import aligned, local, printable
-from pipelines.work import Work
+from pipelines.runtime.final_days import FinalDays
+from pipelines.runtime.work import Work
 
 _SHOWN = 30
 _ID_CHARS = 8

@@ -1,16 +1,16 @@
 import shlex
 from argparse import Namespace
 
+from pipelines.config.errors import ConfigError
 from pipelines.config.layout import known_encoding
 from pipelines.config.load import config_path
+from pipelines.config.text import aligned, printable
 from pipelines.config.values import known_zone
-from pipelines.errors import ConfigError
-from pipelines.survey.config_file import ConfigFile
-from pipelines.survey.files import gather, shown
-from pipelines.survey.findings import Hints
-from pipelines.survey.proposal import propose
-from pipelines.survey.sources import find_exports
-from pipelines.text import aligned, printable
+from pipelines.init.config_file import ConfigFile
+from pipelines.init.files import gather, shown
+from pipelines.init.findings import Hints
+from pipelines.init.proposal import propose
+from pipelines.init.sources import find_exports
 
 _MOST_LISTED = 3
 

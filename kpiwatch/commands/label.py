@@ -1,13 +1,13 @@
 from argparse import Namespace
 
 from kpiwatch.selection import chosen_domains, local_instant, one_domain
-from pipelines.alarms.records import Record, read_records, read_standing
-from pipelines.errors import ConfigError, nearest
-from pipelines.ingest.census import Census
+from pipelines.config.errors import ConfigError, nearest
+from pipelines.config.text import aligned, local, printable
+from pipelines.feedback.verdicts import FOREVER_S, about_alarm, add_verdicts, stays_by_parent
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import Record, read_records, read_standing
 from pipelines.lake.tables import ALARMS, SCORES, VERDICTS
-from pipelines.text import aligned, local, printable
-from pipelines.verdicts import FOREVER_S, about_alarm, add_verdicts, stays_by_parent
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 def main(options: Namespace) -> int:
@@ -43,8 +43,10 @@ def _of_alarms(work: Work, options: Namespace) -> dict[str, list[Record]]:
 
 
 def _of_nes(work: Work, options: Namespace) -> dict[str, list[Record]]:
-    census = Census.load(work)
-    start_s = local_instant(work, "--from", options.first) if options.first else int(work.grid.start_s(census.due.stop))
+    elements = Elements.load(work)
+    start_s = (
+        local_instant(work, "--from", options.first) if options.first else int(work.grid.start_s(elements.due.stop))
+    )
     end_s = local_instant(work, "--to", options.last) if "last" in options else None
     if end_s is not None and end_s <= start_s:
         raise ConfigError(f"--to {options.last} is not after --from {options.first}. Give the end of the last bin.")
@@ -52,7 +54,7 @@ def _of_nes(work: Work, options: Namespace) -> dict[str, list[Record]]:
     for parent in under.keys() & options.subjects:
         if not any(stay.start_s < (end_s or FOREVER_S) and start_s < stay.end_s for stay in under[parent]):
             raise ConfigError(f"The inventory had no NE under {parent!r} then, and nothing was recorded. Name the NEs.")
-    return {ne: [{"ne": ne, "started_at": start_s, "ended_at": end_s}] for ne in (*census.first_bin, *under)}
+    return {ne: [{"ne": ne, "started_at": start_s, "ended_at": end_s}] for ne in (*elements.first_bin, *under)}
 
 
 def _undoing(work: Work, options: Namespace) -> dict[str, list[Record]]:

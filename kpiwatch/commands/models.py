@@ -1,12 +1,12 @@
 from argparse import Namespace
 
 from kpiwatch.selection import chosen_domains, one_domain
-from pipelines.days import day_number, to_date
+from pipelines.config.days import day_number, to_date
+from pipelines.config.text import aligned
 from pipelines.lake.tables import CHALLENGES, MODEL_VERSIONS
-from pipelines.text import aligned
-from pipelines.training.choices import choose_version, pinned_version
-from pipelines.training.versions import model_versions, terms
-from pipelines.work import Work
+from pipelines.models.choices import choose_version, pinned_version
+from pipelines.models.versions import model_versions, terms
+from pipelines.runtime.work import Work
 
 
 def main(options: Namespace) -> int:

@@ -2,7 +2,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from kpiwatch.selection import chosen_domains
-from pipelines.errors import ConfigError
+from pipelines.config.errors import ConfigError
 from pipelines.report.pages import element_page, fleet_page
 
 

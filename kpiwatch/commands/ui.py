@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 import yaml
 
 from assets.instance import open_instance
+from pipelines.config.errors import ConfigError
 from pipelines.config.load import load_config
-from pipelines.errors import ConfigError
-from pipelines.work import state_folder
+from pipelines.runtime.work import state_folder
 
 _HOST = "127.0.0.1"
 

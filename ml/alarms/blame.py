@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ml.grid import Ints, Mask, Singles
+from ml.series.grid import Ints, Mask, Singles
 
 WORST_FEW = 3
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.series.grid import Ints
 
 LEVELS = np.geomspace(0.25, 256, 201)
 # Of the budget. The rest is room for false alarms that peak higher, or strike an NE twice in a day.

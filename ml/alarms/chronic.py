@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.series.grid import Ints
 
 _FEWEST_PEERS = 8
 _OUTLYING = 8.0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml.grid import Grid, Ints, Mask
+from ml.series.grid import Grid, Ints, Mask
 from ml.settings import NORMAL_DAYS
 
 # A fault that has lasted this many days has begun to pass for the normal, and the scores no longer tell.

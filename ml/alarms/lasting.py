@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ml.grid import Floats, Ints, Mask
+from ml.series.grid import Floats, Ints, Mask
 
 _STOPPED = 0.05
 _LEAST_SPREADS = 3.0
 
 
-class Hold(NamedTuple):
+class LastingFault(NamedTuple):
     kpi: int
     depth: float
     """The fault's mean deviation, as a share of the normal, or in the KPI's units where the normal is 0."""
 
 
-def find_hold(values: Floats, normal: Floats, spread: Floats, bad: Ints) -> Hold | None:
+def find_lasting_fault(values: Floats, normal: Floats, spread: Floats, bad: Ints) -> LastingFault | None:
     """From the (bin, kpi) of an episode's first half day."""
     known = ~np.isnan(values + normal + spread)
     miss, size, noise, unit = (
@@ -30,7 +30,7 @@ def find_hold(values: Floats, normal: Floats, spread: Floats, bad: Ints) -> Hold
     stopped = busy & (np.where(known, abs(values), 0).sum(axis=0) <= _STOPPED * size)
     held = stopped if 2 * stopped.sum() > busy.sum() else spreads * bad > _LEAST_SPREADS
     kpi = int((np.minimum(abs(spreads), 1e6) * held).argmax())
-    return Hold(kpi, float(miss[kpi] / unit[kpi])) if held.any() else None
+    return LastingFault(kpi, float(miss[kpi] / unit[kpi])) if held.any() else None
 
 
 def still_faulty(values: Floats, normal: Floats, depth: float, window: int) -> Mask:

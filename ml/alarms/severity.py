@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Ints
+from ml.series.grid import Ints
 
 SEVERITIES = ("critical", "major", "minor", "warning")
 LARGE = 8

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ml.grid import Grid
+from ml.series.grid import Grid
 from ml.settings import ModelSettings
 
 # Networks that predict see residuals squashed into this many spreads, so they cannot follow a lasting fault.
@@ -76,7 +76,7 @@ class Examples(NamedTuple):
     """(row,)."""
 
 
-class Lesson(NamedTuple):
+class TrainingData(NamedTuple):
     """Each pair is of the training days and of the validation days."""
 
     real: tuple[Examples, Examples]
@@ -137,8 +137,8 @@ class Learner(nn.Module, ABC):
         """The settings with this network's sizes filled in, so that a stored model outlives a change of defaults."""
         return settings
 
-    def learn(self, lesson: Lesson, loop: Loop) -> Account:
-        train, validation = map(self.sampler, lesson.real)
+    def learn(self, data: TrainingData, loop: Loop) -> Account:
+        train, validation = map(self.sampler, data.real)
         return loop(train, validation, 1.0)
 
     def sampler(self, examples: Examples, outages: bool = False) -> Draw:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Floats, Mask
-from ml.series import Series
+from ml.series.grid import Floats, Mask
+from ml.series.series import Series
 
 # In nats: what the NE's habits would give by chance about once in 20,000 tries, and once in a million.
 _SILENCE_SURPRISE, _STUCK_SURPRISE = 10.0, 14.0

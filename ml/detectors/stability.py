@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ml.grid import Mask, Singles
+from ml.series.grid import Mask, Singles
 
 STABILITY_DAYS = 2
 _BLOCKS_A_DAY = 2

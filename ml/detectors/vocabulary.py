@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.grid import Ints, Singles
+from ml.series.grid import Ints, Singles
 
 # Up to this many distinct values are always categories: bands, vendors, cell types.
 _FEW = 12

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from tsfresh.feature_extraction import ComprehensiveFCParameters, feature_calculators
 
-from ml.grid import Floats
+from ml.series.grid import Floats
 
 CALCULATORS: dict[str, Any] = {name: f for name, f in vars(feature_calculators).items() if hasattr(f, "fctype")}
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 
 Scalar = int | float | str | bool
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ml.features.catalogue import CURRENT, WEEKDAY, Feature
 from ml.features.kernels import FAMILIES, fewest_present
-from ml.grid import Floats
+from ml.series.grid import Floats
 
 
 def compute_features(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Floats, Ints
+from ml.series.grid import Floats, Ints
 
 Codes = NDArray[np.int8]
 

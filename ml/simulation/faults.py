@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ml.grid import Floats
+from ml.series.grid import Floats
 from ml.simulation.traffic import COUNTERS
 
 # Counter name to `(ne, bin)`.

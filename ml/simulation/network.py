@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml.grid import DAY_S, Floats, Grid
+from ml.series.grid import DAY_S, Floats, Grid
 from ml.simulation.faults import Fault, inject
 from ml.simulation.traffic import CELLS_PER_SITE, COUNTERS, Traffic
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ml.grid import Floats, Grid, Ints
+from ml.series.grid import Floats, Grid, Ints
 
 # Events per bin, but for volumes (MB per bin), users (the mean connected) and the last two (percent).
 COUNTERS = (

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from ml.alarms.blame import WORST_FEW, rank_blame
 from ml.alarms.budget import confidence
 from ml.alarms.severity import LARGE, SEVERITIES, severity_by_bin
-from pipelines.alarms.records import Record
-from pipelines.days import seconds
-from pipelines.dense import positions
-from pipelines.text import apart
+from pipelines.config.days import seconds
+from pipelines.config.text import apart
+from pipelines.lake.arrays import positions
+from pipelines.lake.records import Record
 
 # X.733's.
 _ALARM_TYPE = "qualityOfServiceAlarm"

@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 from ml.alarms.episodes import ABSORBED_DAYS, Ongoing, Track, find_episodes, held_after_bins
 from ml.alarms.feedback import REMEMBERED_DAYS, repeat_level
 from ml.alarms.severity import LARGE
-from ml.grid import DAY_S, Grid, Ints, Mask
+from ml.series.grid import DAY_S, Grid, Ints, Mask
 from pipelines.alarms.describe import Describer
-from pipelines.alarms.holds import Holds
-from pipelines.alarms.records import Record
-from pipelines.days import TIMESTAMP, seconds
-from pipelines.dense import positions
+from pipelines.alarms.lasting import LastingFaults
+from pipelines.config.days import TIMESTAMP, seconds
+from pipelines.feedback.verdicts import Verdict
+from pipelines.lake.arrays import positions
+from pipelines.lake.records import Record
 from pipelines.lake.snapshot import Snapshot
-from pipelines.scores import SILENT_SCORE
-from pipelines.verdicts import Verdict
+from pipelines.scoring.scores import SILENT_SCORE
 
 _FLAGS = ("ne", "time", "score", "silent", "stuck", "fading", "worst_error", "model_version")
 _DETAILS = ("kpis", "observed", "expected", "errors", "outage_kind", "traffic")
@@ -47,7 +47,7 @@ class Finder:
     """By NE: acceptances and retirements."""
     judged: Mapping[str, Sequence[Record]]
     """By NE: confirmations and dismissals, oldest first."""
-    holds: Holds
+    lasting: LastingFaults
     describer: Describer
 
     def alarms(self, restarts: Mapping[str, Restart]) -> list[Record]:
@@ -123,11 +123,11 @@ class Finder:
         def hold(first_bin: int) -> tuple[str, float] | None:
             if ongoing and begun and first_bin == begun.first_bin:
                 return ongoing["held_by"] and (ongoing["held_by"], ongoing["held_depth"])
-            return self.holds.find(ne, first_bin) if side[np.searchsorted(bins, first_bin)] else None
+            return self.lasting.find(ne, first_bin) if side[np.searchsorted(bins, first_bin)] else None
 
         def unrecovered(first_bin: int) -> tuple[Mask, Mask] | None:
             held = hold(first_bin)
-            return held and self.holds.faulty(ne, first_bin, *held, bins)
+            return held and self.lasting.faulty(ne, first_bin, *held, bins)
 
         for first, last, settled in find_episodes(track, grid, unrecovered, accepted, begun or None):
             end_s = int(grid.start_s(bins[last] + 1))

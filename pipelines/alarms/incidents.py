@@ -5,25 +5,25 @@ from functools import cache
 
 from ml.alarms.grouping import Lineage, Onset, group_alarms
 from ml.alarms.severity import SEVERITIES
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.alarms.listing import importance, worst_first
-from pipelines.alarms.records import Record, new_id
-from pipelines.ingest.census import Census
 from pipelines.ingest.context import Attributes, Context
-from pipelines.work import Work
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import Record, new_id
+from pipelines.runtime.work import Work
 
 _CORRELATED = 10
 
 
 def make_incidents(
-    work: Work, census: Census, alarms: list[Record], feed: list[Record], before: list[Record]
+    work: Work, elements: Elements, alarms: list[Record], feed: list[Record], before: list[Record]
 ) -> list[Record]:
     """Also sets the `incident_id` of each standing alarm."""
     standing = sorted((a for a in alarms if a["state"] != "withdrawn"), key=lambda a: (a["raised_at"], a["ne"]))
     withdrawn = {alarm["alarm_id"] for alarm in alarms} - {alarm["alarm_id"] for alarm in standing}
     old = {incident["incident_id"]: incident for incident in before}
     incidents: dict[str, Record] = {}
-    for members, lineage in _groups(work, census, standing):
+    for members, lineage in _groups(work, elements, standing):
         incident = _incident(members, lineage)
         # An id stays with the alarm that it was named after, or passes to the others if that one is withdrawn.
         founders = withdrawn.union(incident["alarm_ids"])
@@ -73,7 +73,7 @@ def _same_fault(fault: Record, other: Record) -> bool:
     return fault["kind"] == other["kind"] and max(fault["started_at"], other["started_at"]) < min(ends_s)
 
 
-def _groups(work: Work, census: Census, alarms: list[Record]) -> list[tuple[list[Record], Lineage | None]]:
+def _groups(work: Work, elements: Elements, alarms: list[Record]) -> list[tuple[list[Record], Lineage | None]]:
     context, grid = Context.load(work), work.grid
     parents = work.domain.parents[::-1]
 
@@ -87,7 +87,7 @@ def _groups(work: Work, census: Census, alarms: list[Record]) -> list[tuple[list
 
     @cache
     def fleet(day: int) -> int:
-        return len(census.nes_before((day + 1) * grid.per_day))
+        return len(elements.nes_before((day + 1) * grid.per_day))
 
     def size(under: Lineage, at_s: int) -> int:
         day = at_s // DAY_S

@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ml.alarms.severity import SEVERITIES
-from pipelines.alarms.records import Record, read_records
+from pipelines.feedback.verdicts import alarm_verdicts
+from pipelines.lake.records import Record, read_records
 from pipelines.lake.tables import ALARMS, INCIDENTS
-from pipelines.verdicts import alarm_verdicts
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 @dataclass(frozen=True)

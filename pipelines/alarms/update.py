@@ -4,30 +4,30 @@ from collections import defaultdict
 from functools import partial
 
 from ml.alarms.episodes import ABSORBED_DAYS, HABIT_AFTER_DAYS, NORMAL_AFTER_DAYS
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.alarms.describe import Describer
+from pipelines.alarms.drift import fresh_drift
 from pipelines.alarms.finding import Finder, Restart
-from pipelines.alarms.holds import Holds
 from pipelines.alarms.incidents import make_incidents
+from pipelines.alarms.lasting import LastingFaults
 from pipelines.alarms.listing import Wanted, listed_incidents
-from pipelines.alarms.records import Record, by_start, new_id, read_records
-from pipelines.days import day_number
-from pipelines.drift import fresh_drift
-from pipelines.engine import run_on_threads
+from pipelines.config.days import day_number
+from pipelines.config.text import local
 from pipelines.feed.incidents import feed_incidents
 from pipelines.feed.stops import retirements
-from pipelines.final_days import final_alarm_days, first_open_s
-from pipelines.ingest.census import Census
+from pipelines.feedback.verdicts import Verdict, calibrating_judgements, read_verdicts
+from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.records import Record, by_start, new_id, read_records
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import changed_spans, digest
 from pipelines.lake.tables import ALARMS, INCIDENTS, NORMALS, SCORES
-from pipelines.series import Shelf
-from pipelines.text import local
-from pipelines.training.outage_kinds import kind_descriptions
-from pipelines.training.versions import model_versions
-from pipelines.verdicts import Verdict, calibrating_judgements, read_verdicts
-from pipelines.work import Outcome, Work
+from pipelines.models.outage_kinds import kind_descriptions
+from pipelines.models.versions import model_versions
+from pipelines.normals.loader import SeriesLoader
+from pipelines.runtime.engine import run_on_threads
+from pipelines.runtime.final_days import final_alarm_days, first_open_s
+from pipelines.runtime.work import Outcome, Work
 
 _VALUES_PER_SCORE = 40
 _TOP = 10
@@ -39,9 +39,9 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
         # Another run may have scored more days since the step before.
         work, scores = work.later(), work.table(SCORES).snapshot
         raise_at = {day_number(row["day"]): row["raise_at"] for row in fresh_drift(work)[0]}
-        alarm_table, incident_table, census = work.table(ALARMS), work.table(INCIDENTS), Census.load(work)
-        feed, parents = feed_incidents(work, census), work.domain.context and work.domain.context.parents
-        verdicts = [*read_verdicts(work, "accept"), *retirements(work, census)]
+        alarm_table, incident_table, elements = work.table(ALARMS), work.table(INCIDENTS), Elements.load(work)
+        feed, parents = feed_incidents(work, elements), work.domain.context and work.domain.context.parents
+        verdicts = [*read_verdicts(work, "accept"), *retirements(work, elements)]
         # Each says from when on it matters, as a span of scores does.
         rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
         rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
@@ -55,13 +55,13 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
             scored_before = {span[0] // DAY_S for span in before["spans"] if span[1]} if before["spans"] else None
             final_days = final_alarm_days(work, scored_before, {span.day for span in changes if span.stop_s})
             if (changed_s := first_open_s((span.start_s for span in changes), final_days)) is not None:
-                finder = _finder(work, census, scores, raise_at, verdicts, judged)
-                alarms = _recompute(work, census, finder, alarms, changed_s, final_days)
-            incidents = make_incidents(work, census, alarms, feed, incidents)
+                finder = _finder(work, elements, scores, raise_at, verdicts, judged)
+                alarms = _recompute(work, elements, finder, alarms, changed_s, final_days)
+            incidents = make_incidents(work, elements, alarms, feed, incidents)
             incident_table.replace(by_start(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
             alarm_table.replace(by_start(ALARMS, alarms), inputs)
-        return _outcome(alarms, changed), _outcome(incidents, changed, top=_top_incidents(work, census))
+        return _outcome(alarms, changed), _outcome(incidents, changed, top=_top_incidents(work, elements))
 
 
 def _outcome(records: list[Record], written: bool, **facts: object) -> Outcome:
@@ -71,18 +71,18 @@ def _outcome(records: list[Record], written: bool, **facts: object) -> Outcome:
     )
 
 
-def _top_incidents(work: Work, census: Census) -> list[Record]:
+def _top_incidents(work: Work, elements: Elements) -> list[Record]:
     """Of the newest 24 hours, for Dagster's UI."""
     return [
         {name: incident[name] for name in ("incident_id", "severity", "state", "ne_count", "summary")}
         | {"started": local(incident["started_at"], work.domain.timezone)}
-        for incident in listed_incidents([Wanted(work, int(work.grid.start_s(census.due.stop)) - DAY_S)])[:_TOP]
+        for incident in listed_incidents([Wanted(work, int(work.grid.start_s(elements.due.stop)) - DAY_S)])[:_TOP]
     ]
 
 
 def _finder(
     work: Work,
-    census: Census,
+    elements: Elements,
     scores: Snapshot,
     raise_at: dict[int, float],
     verdicts: list[Verdict],
@@ -93,9 +93,11 @@ def _finder(
         judged_by_ne[row["ne"]].append(row)
     for verdict in verdicts:
         by_ne[verdict.ne].append(verdict)
-    holds = Holds(Shelf.fresh(work, census, range(0), range(0)), work.table(NORMALS).snapshot, model_versions(work))
+    lasting = LastingFaults(
+        SeriesLoader.fresh(work, elements, range(0), range(0)), work.table(NORMALS).snapshot, model_versions(work)
+    )
     describer = Describer(work.grid.period_s, CounterNames.load(work).display, kind_descriptions(work))
-    return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, judged_by_ne, holds, describer)
+    return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, judged_by_ne, lasting, describer)
 
 
 def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:
@@ -112,7 +114,7 @@ def _restart(alarms: list[Record], changed_s: int, accepted: bool) -> Restart:
 
 
 def _recompute(
-    work: Work, census: Census, finder: Finder, alarms: list[Record], changed_s: int, final_days: set[int]
+    work: Work, elements: Elements, finder: Finder, alarms: list[Record], changed_s: int, final_days: set[int]
 ) -> list[Record]:
     def is_final(alarm: Record) -> bool:
         days = range(alarm["started_at"] // DAY_S, (alarm["last_abnormal_at"] - 1) // DAY_S + 1)
@@ -121,7 +123,7 @@ def _recompute(
     standing, reopened, final = defaultdict[str, list[Record]](list), defaultdict[str, list[Record]](list), []
     for alarm in alarms:
         standing[alarm["ne"]] += [alarm] * (alarm["state"] != "withdrawn")
-    restarts = {ne: _restart(standing.get(ne, []), changed_s, ne in finder.verdicts) for ne in census.first_bin}
+    restarts = {ne: _restart(standing.get(ne, []), changed_s, ne in finder.verdicts) for ne in elements.first_bin}
     for alarm in alarms:
         since_s = restarts[alarm["ne"]].since_s if alarm["ne"] in restarts else changed_s
         if is_final(alarm) or (alarm["state"] == "cleared" and alarm["settled_at"] <= since_s):

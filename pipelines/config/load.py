@@ -9,9 +9,9 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from pipelines.config.errors import ConfigError, nearest
 from pipelines.config.schema import CONFIG_FORMAT, Config
 from pipelines.config.values import locate
-from pipelines.errors import ConfigError, nearest
 
 # Anchors can make a few lines stand for billions of values.
 _MOST_VALUES = 200_000

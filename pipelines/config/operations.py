@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.config.values import Duration, Settings
 
 # A day's normal looks back two weeks, and its alarms up to three.

@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
-from ml.grid import DAY_S, Grid
+from ml.series.grid import DAY_S, Grid
 from ml.settings import DETECTOR_NAMES, NORMAL_DAYS, DetectorName, ModelSettings
 from pipelines.config.checks import Check
+from pipelines.config.days import day_number
 from pipelines.config.effects import DATED, HARMLESS, NEXT_MODEL, OF_SOURCE, OnEdit, Reach, recomputes
 from pipelines.config.operations import Address, Expirable, Kept, Receiver, TimeOfDay
 from pipelines.config.source import Source
 from pipelines.config.values import Duration, FormulaText, Location, Names, Period, Settings, SomeNames, Zone, as_list
-from pipelines.days import day_number
 
 CONFIG_FORMAT = 1
 MOST_WATCHED = 100

@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
-from ml.grid import DAY_S
-from pipelines.errors import nearest
-from pipelines.formulas import Formula
+from ml.series.grid import DAY_S
+from pipelines.config.errors import nearest
+from pipelines.config.formulas import Formula
 
 _UNIT_S = {"s": 1, "min": 60, "m": 60, "h": 3600, "d": DAY_S}
 

@@ -4,15 +4,15 @@ import json
 from collections import Counter
 
 from ml.features.catalogue import FARO, Feature, candidates, default_window, parse_feature
-from pipelines.errors import NotYetError, some
+from pipelines.config.errors import NotYetError, some
+from pipelines.counters.meaning import watched
 from pipelines.features.library import ALL, Row, best_rows, group_rows, listed_rows, plain_rows
 from pipelines.features.sample import Sampler
-from pipelines.ingest.census import Census
-from pipelines.ingest.meaning import watched
+from pipelines.ingest.elements import Elements
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTERS, FEATURE_LIBRARY
-from pipelines.training.split import split_days
-from pipelines.work import Outcome, Work
+from pipelines.models.split import split_days
+from pipelines.runtime.work import Outcome, Work
 
 # In Delta's log: a digest of the `features` setting.
 _CHOSEN_UNDER = "kpiwatch/setting"
@@ -31,9 +31,9 @@ def choose_features(work: Work, again: bool = False) -> Outcome:
         kept = _features(stored)
         if kept and any(row["relevance"] is not None for row in stored):
             return Outcome()
-        features, census = kept or _listed(work), Census.load(work)
+        features, elements = kept or _listed(work), Elements.load(work)
         try:
-            days = split_days(work, census).train
+            days = split_days(work, elements).train
         except NotYetError:
             if features is None:
                 raise
@@ -41,7 +41,7 @@ def choose_features(work: Work, again: bool = False) -> Outcome:
                 return Outcome()
             rows = plain_rows(features)
         else:
-            sampler = Sampler.of_days(work, census, days, feature_window(work))
+            sampler = Sampler.of_days(work, elements, days, feature_window(work))
             rows = best_rows(sampler, candidates(watched(work))) if features is None else listed_rows(sampler, features)
             rows += group_rows(sampler, _features(rows))
         table.widen()

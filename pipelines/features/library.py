@@ -10,7 +10,7 @@ import numpy as np
 from ml.detectors.vocabulary import Vocabulary
 from ml.features.catalogue import AUTO_COUNT, WEEKDAY, Feature
 from ml.features.selection import rank_candidates
-from ml.grid import Floats
+from ml.series.grid import Floats
 from pipelines.features.sample import NES, Sampler
 from pipelines.ingest.context import Attributes, Context
 

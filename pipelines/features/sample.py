@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.features.catalogue import WEEKDAY, Feature
-from ml.grid import Floats, Ints
-from pipelines.dense import read_dense
+from ml.series.grid import Floats, Ints
+from pipelines.counters.build import fresh_counters
 from pipelines.feed.exclusions import Exclusions
-from pipelines.ingest.census import Census
-from pipelines.ingest.counters import fresh_counters
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import read_arrays
 from pipelines.lake.snapshot import Snapshot
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 # Few enough that Arrow still tests each name against a row group's statistics, and skips the rest of the fleet.
 NES = 32
@@ -32,15 +32,15 @@ class Sampler:
     """All that were due on those days, shuffled: any first few are a fair sample."""
 
     @classmethod
-    def of_days(cls, work: Work, census: Census, days: Sequence[int], window: int) -> "Sampler":
+    def of_days(cls, work: Work, elements: Elements, days: Sequence[int], window: int) -> "Sampler":
         grid, rng = work.grid, np.random.default_rng(0)
-        counters = fresh_counters(work, census, range(days[0] - grid.days_holding(2 * window), days[-1] + 1))
+        counters = fresh_counters(work, elements, range(days[0] - grid.days_holding(2 * window), days[-1] + 1))
         count = min(len(days), max(_DAYS, grid.days_holding(_ROWS_PER_NE)))
         # One from each stretch of the days, so that the newest NEs are seen too.
         picked = [int(rng.choice(stretch)) for stretch in np.array_split(days, count)]
-        nes = census.nes_before((picked[-1] + 1) * grid.per_day)
+        nes = elements.nes_before((picked[-1] + 1) * grid.per_day)
         shuffled = [nes[index] for index in rng.permutation(len(nes))]
-        return cls(work, counters, Exclusions.fresh(work, census), window, picked, shuffled)
+        return cls(work, counters, Exclusions.fresh(work, elements), window, picked, shuffled)
 
     def draw(self, nes: Sequence[str], features: Sequence[Feature]) -> tuple[Floats, Ints]:
         """Values `(feature, row)` at reported bins, and each row's place in `nes`, which is sorted."""
@@ -58,7 +58,7 @@ class Sampler:
             held = range(day * grid.per_day - lead, (day + 1) * grid.per_day)
             for first in range(0, len(nes), at_once):
                 some = nes[first : first + at_once]
-                values, reported = read_dense(self.counters, grid, some, held, names)
+                values, reported = read_arrays(self.counters, grid, some, held, names)
                 self.excluded.hide(values, some, held, names)
                 drawn = [rng.permutation(np.flatnonzero(own))[:per_ne_day] for own in reported[:, lead:]]
                 ne, start = np.repeat(np.arange(len(some)), list(map(len, drawn))), np.concatenate(drawn)

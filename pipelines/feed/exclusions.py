@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ml.grid import Floats, Grid, Mask
 from ml.metrics import Event
-from pipelines.alarms.records import read_records
-from pipelines.days import overlap
+from ml.series.grid import Floats, Grid, Mask
+from pipelines.config.days import overlap
+from pipelines.counters.meaning import resolve_meaning
 from pipelines.feed.faults import update_feed_faults
-from pipelines.ingest.census import Census
-from pipelines.ingest.meaning import resolve_meaning
+from pipelines.feedback.verdicts import read_verdicts
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import read_records
 from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import FEED_FAULTS
-from pipelines.verdicts import read_verdicts
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ class Exclusions:
     spells: tuple[Exclusion, ...] = ()
 
     @classmethod
-    def fresh(cls, work: Work, census: Census) -> "Exclusions":
+    def fresh(cls, work: Work, elements: Elements) -> "Exclusions":
         """Of what `counters` holds now."""
         update_feed_faults(work)
         faults, spells = read_records(work.table(FEED_FAULTS)), []
         meaning = resolve_meaning(work) if faults else None
         for fault in faults:
-            stop = work.grid.bin_at(fault["cleared_at"]) if fault["cleared_at"] else census.due.stop
-            nes = fault["nes"] or [ne for ne, source in census.first_source.items() if source == fault["source"]]
+            stop = work.grid.bin_at(fault["cleared_at"]) if fault["cleared_at"] else elements.due.stop
+            nes = fault["nes"] or [ne for ne, source in elements.first_source.items() if source == fault["source"]]
             bins = range(work.grid.bin_at(fault["started_at"]), stop)
             if fault["kind"] == "feed_truncated":
                 # An NE that another source should have reported is silent of its own accord.
-                elsewhere = census.expected(nes, bins, apart_from=fault["source"])
+                elsewhere = elements.expected(nes, bins, apart_from=fault["source"])
                 nes = [ne for ne, due in zip(nes, elsewhere, strict=True) if not due.all()]
             columns = meaning.affected_by([fault["counter"]]) if meaning and fault["counter"] else []
             spells.append(Exclusion(bins, frozenset(nes), tuple(columns), fault["kind"]))

@@ -5,25 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from ml.feed import LOOKBACK_DAYS, Profile, has_values, turned_empty, turned_null, unit_changes, unit_undone
-from ml.grid import DAY_S, Grid, Mask
-from pipelines.alarms.records import Record, by_start, read_records
+from ml.series.grid import DAY_S, Grid, Mask
 from pipelines.feed.profile import Followed, fresh_profile, read_profile
 from pipelines.feed.truncation import truncations
-from pipelines.final_days import FinalDays
-from pipelines.ingest.census import Census
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import Record, by_start, read_records
 from pipelines.lake.spans import first_change_s
 from pipelines.lake.tables import FEED_FAULTS
-from pipelines.work import Outcome, Work
+from pipelines.runtime.final_days import FinalDays
+from pipelines.runtime.work import Outcome, Work
 
 _DAYS_AT_ONCE = 16
 
 
 def update_feed_faults(work: Work) -> Outcome:
     with work.lock("feed_faults"):
-        grid, census = work.grid, Census.load(work)
-        if not census.due:
+        grid, elements = work.grid, Elements.load(work)
+        if not elements.due:
             return Outcome()
-        profile, table = fresh_profile(work, census), work.table(FEED_FAULTS)
+        profile, table = fresh_profile(work, elements), work.table(FEED_FAULTS)
         changed_s = first_change_s(table.snapshot.built_from() or [], profile.spans)
         if changed_s is None:
             return Outcome()
@@ -33,15 +33,15 @@ def update_feed_faults(work: Work) -> Outcome:
         # Finding one takes the readings of its first bin, and of the bin before.
         final = {day + later for day in FinalDays.load(work).without_readings for later in (0, 1)}
         faults = [fault for fault in cut if fault["started_at"] < cut_since_s or fault["started_at"] // DAY_S in final]
-        found = truncations(work, census, int(grid.bin_at(cut_since_s)))
+        found = truncations(work, elements, int(grid.bin_at(cut_since_s)))
         faults += [fault for fault in found if fault["started_at"] // DAY_S not in final]
 
         for fault in stored:
             if fault["kind"] != "feed_truncated" and fault["started_at"] < changed_s:
                 faults.append(fault if (fault["cleared_at"] or 0) < changed_s else fault | {"cleared_at": None})
         followed, lookback = Followed.of(work), LOOKBACK_DAYS * grid.per_day
-        for source, delivered in census.delivered.items():
-            for first in range(int(grid.bin_at(changed_s)), census.due.stop, _DAYS_AT_ONCE * grid.per_day):
+        for source, delivered in elements.delivered.items():
+            for first in range(int(grid.bin_at(changed_s)), elements.due.stop, _DAYS_AT_ONCE * grid.per_day):
                 # The bin before may lie across a stop of the feed.
                 before = min(first - lookback, int(delivered[max(int(np.searchsorted(delivered, first)) - 1, 0)]))
                 held = range(before, first + _DAYS_AT_ONCE * grid.per_day)

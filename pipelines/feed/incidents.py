@@ -5,39 +5,39 @@ from collections.abc import Callable
 
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S, Grid
-from pipelines.alarms.records import Record, read_records
-from pipelines.errors import some
+from ml.series.grid import DAY_S, Grid
+from pipelines.config.errors import some
 from pipelines.feed.stops import Stop, feed_stops, retired_from
-from pipelines.ingest.census import Census
+from pipelines.ingest.elements import Elements
 from pipelines.ingest.ledger import Ledger
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.records import Record, read_records
 from pipelines.lake.tables import FEED_FAULTS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 # A fault that was over this soon is minor.
 _BRIEF_S = 3600
 
 
-def feed_incidents(work: Work, census: Census) -> list[Record]:
+def feed_incidents(work: Work, elements: Elements) -> list[Record]:
     grid, together = work.grid, defaultdict(list)
-    faults, stops = read_records(work.table(FEED_FAULTS)), feed_stops(work, census)
-    retired = retired_from(work, census) if faults else {}
+    faults, stops = read_records(work.table(FEED_FAULTS)), feed_stops(work, elements)
+    retired = retired_from(work, elements) if faults else {}
     for fault in faults:
         start = int(grid.bin_at(fault["started_at"]))
         if fault["cleared_at"] is None:
-            nes = [ne for ne, source in census.first_source.items() if source == fault["source"]]
+            nes = [ne for ne, source in elements.first_source.items() if source == fault["source"]]
             if nes and all(ne in retired for ne in nes):
                 fault["cleared_at"] = int(grid.start_s(max(start + 1, *(retired[ne] for ne in nes))))
         # The newest bin may only be waiting for its finer readings, or for another file.
-        waiting = fault["kind"] in ("feed_null", "feed_stopped") and start + 1 >= census.due.stop
+        waiting = fault["kind"] in ("feed_null", "feed_stopped") and start + 1 >= elements.due.stop
         if start < work.settled_bin and not waiting:
             together[fault["kind"], fault["source"], fault["started_at"]].append(fault)
 
     display, incidents = CounterNames.load(work).display, []
     stop_at = {int(grid.start_s(stop.bins.start)): stop for stop in stops}
     for (kind, source, started_at), alike in together.items():
-        first, ends, name = alike[0], [fault["cleared_at"] for fault in alike], census.succession.name(source)
+        first, ends, name = alike[0], [fault["cleared_at"] for fault in alike], elements.succession.name(source)
         cleared_at, ne_count = max(ends) if all(ends) else None, first["ne_count"]
         stop = stop_at.get(first["cleared_at"]) if kind == "feed_truncated" else None
         if stop and stop.sources == {name} and _within_one_file(work, source, started_at, stop):

@@ -9,18 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.feed import RULES_VERSION, Profile, Roles, fleet_sums
-from ml.grid import Floats, Grid, Ints
-from pipelines.days import seconds, timestamps
-from pipelines.dense import positions, read_dense, row_lists, within
-from pipelines.engine import run_on_threads
-from pipelines.ingest.census import Census
-from pipelines.ingest.meaning import resolve_meaning, watched
+from ml.series.grid import Floats, Grid, Ints
+from pipelines.config.days import seconds, timestamps
+from pipelines.counters.meaning import resolve_meaning, watched
+from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.arrays import positions, read_arrays, row_lists, within
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, digest
 from pipelines.lake.tables import COUNTERS, PROFILE
-from pipelines.refresh import Recipe, Stretch, refresh
-from pipelines.work import Work
+from pipelines.runtime.engine import run_on_threads
+from pipelines.runtime.refresh import Recipe, Stretch, refresh
+from pipelines.runtime.work import Work
 
 _STATISTICS = ("values", "positives", "log_mean", "log_sd")
 
@@ -45,7 +45,7 @@ class Followed:
         return Roles(np.isin(counters, self.traffic), np.isin(counters, self.graded))
 
 
-def fresh_profile(work: Work, census: Census) -> Snapshot:
+def fresh_profile(work: Work, elements: Elements) -> Snapshot:
     """Of the days that `counters` holds."""
     grid, counters = work.grid, work.table(COUNTERS).snapshot
     followed = Followed.of(work)
@@ -60,9 +60,9 @@ def fresh_profile(work: Work, census: Census) -> Snapshot:
 
     def of_span(stretch: Stretch, span: Span) -> DataFile:
         bins, parts = stretch.bins_of(span), []
-        due = census.nes_before(bins.stop)
-        for source in census.delivered:
-            nes = [ne for ne in due if census.first_source[ne] == source]
+        due = elements.nes_before(bins.stop)
+        for source in elements.delivered:
+            nes = [ne for ne in due if elements.first_source[ne] == source]
             task = partial(_sums, within(counters, grid, bins), grid, bins, columns)
             if shards := run_on_threads([partial(task, s) for s in work.shards(nes, 2 * len(bins) * len(columns))]):
                 ne_count, sums = (np.sum(each, axis=0) for each in zip(*shards, strict=True))
@@ -71,7 +71,7 @@ def fresh_profile(work: Work, census: Census) -> Snapshot:
 
     days = range(min(counters.by_day, default=0), max(counters.by_day, default=-1) + 1)
     recipe = Recipe((), stamp, reads, lambda stretch: [of_span(stretch, span) for span in stretch.spans], recalls=False)
-    refresh(work, work.table(PROFILE), days, census.due, recipe)
+    refresh(work, work.table(PROFILE), days, elements.due, recipe)
     return work.table(PROFILE).snapshot
 
 
@@ -87,7 +87,7 @@ def read_profile(profile: Snapshot, grid: Grid, source: str, bins: range) -> tup
 
 
 def _sums(counters: Snapshot, grid: Grid, bins: range, columns: list[str], nes: Sequence[str]) -> tuple[Ints, Floats]:
-    values, reported = read_dense(counters, grid, nes, bins, columns)
+    values, reported = read_arrays(counters, grid, nes, bins, columns)
     return reported.sum(axis=0), fleet_sums(values)
 
 

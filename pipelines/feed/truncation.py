@@ -7,14 +7,14 @@ from itertools import takewhile
 import numpy as np
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S
-from pipelines.alarms.records import Record
-from pipelines.dense import within
-from pipelines.ingest.census import Census, still_counts
+from ml.series.grid import DAY_S
 from pipelines.ingest.context import Context
+from pipelines.ingest.elements import Elements, still_counts
 from pipelines.ingest.ledger import Ledger
+from pipelines.lake.arrays import within
+from pipelines.lake.records import Record
 from pipelines.lake.tables import READINGS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 # A file that ends on a whole row shows no wound, so it must lack this many NEs, and this share of them.
 _FEWEST_LOST = 10
@@ -23,12 +23,12 @@ _LOST_SHARE = 0.25
 _FEW_PARENTS = 3
 
 
-def truncations(work: Work, census: Census, since_bin: int) -> Iterator[Record]:
+def truncations(work: Work, elements: Elements, since_bin: int) -> Iterator[Record]:
     grid, ledger = work.grid, Ledger(work)
     since_s = int(grid.start_s(since_bin))
     cut = ledger.reach(since_s, pc.field("cut_short"))
-    for source, bins in census.delivered.items():
-        counts = census.ne_counts[source]
+    for source, bins in elements.delivered.items():
+        counts = elements.ne_counts[source]
         lost = np.diff(-counts, prepend=-counts[0])
         edges = [grid.bin_at(file[end]) for file in cut if file["source"] == source for end in ("oldest_s", "newest_s")]
         large = lost >= np.maximum(_FEWEST_LOST, _LOST_SHARE * (counts + lost))

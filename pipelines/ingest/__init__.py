@@ -1,1 +1,1 @@
-"""From files to `readings`, and from there to the census of NEs, their `context` and `counters`."""
+"""From files to `readings`, and from there to the NEs, their `context` and the dated `settings`."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pipelines.config.source import Source
 from pipelines.config.values import spell_duration
 from pipelines.ingest.ledger import WAS_READ, Entry, Ledger, among, to_rows
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 _UNRECORDED = WAS_READ & pc.field("stamps").is_null()
 

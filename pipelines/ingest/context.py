@@ -4,17 +4,17 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from pipelines.config.days import day_number, to_date
+from pipelines.config.errors import InputError, some
 from pipelines.config.schema import Inventory
-from pipelines.days import day_number, to_date
-from pipelines.errors import InputError, some
-from pipelines.final_days import first_unscored_day
-from pipelines.ingest.census import Census
 from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import look_at
-from pipelines.ingest.readers.lists import join_nes, read_text_table
+from pipelines.ingest.elements import Elements
 from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import CONTEXT
-from pipelines.work import Outcome, Work
+from pipelines.readers.lists import join_nes, read_text_table
+from pipelines.runtime.final_days import first_unscored_day
+from pipelines.runtime.work import Outcome, Work
 
 Attributes = Mapping[str, str]
 
@@ -72,7 +72,7 @@ def update_context(work: Work) -> Outcome:
         changed = edits != stored.edits or not table.exists
         if changed:
             table.replace(CONTEXT.table(rows))
-    missing = [ne for ne in Census.load(work).first_bin if ne not in listed] if inventory else []
+    missing = [ne for ne in Elements.load(work).first_bin if ne not in listed] if inventory else []
     if inventory and missing:
         lacking = inventory.path or "the sources' `context` columns"
         work.log.warning(f"{len(missing)} NEs are not in {lacking}, and are scored without context: {some(missing)}.")

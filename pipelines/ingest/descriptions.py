@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pipelines.ingest.ledger import Entry, Ledger
 from pipelines.lake.tables import DESCRIPTIONS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 class _Value(NamedTuple):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pyarrow import fs
 
-from pipelines import storage
 from pipelines.config.values import locate
+from pipelines.lake import storage
 
 # What copying tools and spreadsheets leave beside the real files.
 _NOT_EXPORTS = re.compile(r"(^|/)(\.|~\$|__MACOSX/)|(\.(part|partial|tmp|crdownload|filepart)|/?Thumbs\.db|_SUCCESS)$")

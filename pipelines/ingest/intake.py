@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
-from ml.grid import DAY_S, Mask
-from pipelines.errors import InputError
+from ml.series.grid import DAY_S, Mask
+from pipelines.config.errors import InputError
 from pipelines.ingest.ledger import Entry
 from pipelines.ingest.names import CounterNames
-from pipelines.ingest.readers.chunk import Chunk
 from pipelines.ingest.sightings import Plan
 from pipelines.ingest.staging import Part, Staging
+from pipelines.readers.chunk import Chunk
 
 _YEAR_1990_S = 7305 * DAY_S
 

@@ -13,10 +13,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.days import TIMESTAMP, seconds
+from pipelines.config.days import TIMESTAMP, seconds
 from pipelines.ingest.discovery import Found
 from pipelines.lake.tables import FILES, READINGS, RETRACTIONS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 BATCH_MARK = "kpiwatch/batch"
 WAS_READ = pc.field("status") == "read"

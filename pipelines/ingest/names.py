@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from pipelines.errors import nearest
+from pipelines.config.errors import nearest
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import COUNTER_NAMES
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 _TAKEN = ("ne", "time", "day")
 

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from pipelines.dense import within
-from pipelines.final_days import FinalDays
 from pipelines.ingest.ledger import Ledger, among
+from pipelines.lake.arrays import within
 from pipelines.lake.delta import ConflictError
 from pipelines.lake.tables import FORECASTS, NORMALS, READINGS, TABLES, WARNINGS
-from pipelines.work import Work
+from pipelines.runtime.final_days import FinalDays
+from pipelines.runtime.work import Work
 
 # These also hold the next day, once the newest is complete.
 _LOOK_AHEAD = (NORMALS, FORECASTS, WARNINGS)

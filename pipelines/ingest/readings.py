@@ -8,25 +8,25 @@ from functools import partial
 
 import pyarrow as pa
 
-from pipelines import storage
+from pipelines.config.errors import InputError
 from pipelines.config.source import Source
-from pipelines.engine import run_on_threads
-from pipelines.errors import InputError
-from pipelines.housekeeping.compaction import compact_readings
 from pipelines.ingest.clocks import held_ledger, require_one_clock
+from pipelines.ingest.compaction import compact_readings
 from pipelines.ingest.descriptions import Descriptions
 from pipelines.ingest.discovery import Found, find_files, look_at
 from pipelines.ingest.intake import Intake
 from pipelines.ingest.ledger import BATCH_MARK, WAS_READ, Entry, Ledger, among, horizon_s
 from pipelines.ingest.names import CounterNames
 from pipelines.ingest.pruning import drop_days_without_readings
-from pipelines.ingest.readers.export import read_export
 from pipelines.ingest.sightings import Plan, Sightings
 from pipelines.ingest.staging import Staging
+from pipelines.lake import storage
 from pipelines.lake.format import record_format
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import READINGS, REAL
-from pipelines.work import Outcome, Work
+from pipelines.readers.export import read_export
+from pipelines.runtime.engine import run_on_threads
+from pipelines.runtime.work import Outcome, Work
 
 FILES_CHECK = "files_are_read"
 # How much work a killed run can lose.

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection
 
-from pipelines.days import to_datetime
-from pipelines.errors import ConfigError
+from pipelines.config.days import to_datetime
+from pipelines.config.errors import ConfigError
 from pipelines.ingest.clocks import Clock, is_wanted
 from pipelines.ingest.ledger import Entry, Ledger, among
 from pipelines.lake.tables import RETRACTIONS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 def reads_to_retract(ledger: Ledger, content_ids: Collection[str]) -> list[Entry]:

@@ -8,7 +8,7 @@ from pipelines.config.source import Source
 from pipelines.ingest.clocks import Clock
 from pipelines.ingest.discovery import Found
 from pipelines.ingest.ledger import Entry, Ledger, among
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S, Floats, Ints
-from pipelines.days import TIMESTAMP, timestamps
-from pipelines.dense import from_floats
-from pipelines.engine import run_on_threads
+from ml.series.grid import DAY_S, Floats, Ints
+from pipelines.config.days import TIMESTAMP, timestamps
+from pipelines.lake.arrays import from_floats
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.spans import Span, digest
 from pipelines.lake.tables import REAL
+from pipelines.runtime.engine import run_on_threads
 
 BUFFER_VALUES = 4_000_000
 

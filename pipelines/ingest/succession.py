@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ml.grid import Ints
+from ml.series.grid import Ints
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from deltalake import CommitProperties, DeltaTable, Field, Schema, Transaction
 from deltalake.exceptions import CommitFailedError, TableNotFoundError
 from deltalake.transaction import AddAction, RemoveAction
 
-from pipelines import storage
-from pipelines.days import day_number, to_date
-from pipelines.errors import KpiwatchError
+from pipelines.config.days import day_number, to_date
+from pipelines.config.errors import KpiwatchError
+from pipelines.lake import storage
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import TableSpec
 

@@ -2,8 +2,8 @@
 
 from pyarrow import fs
 
-from pipelines import storage
-from pipelines.errors import ConfigError
+from pipelines.config.errors import ConfigError
+from pipelines.lake import storage
 
 # 2 has retractions and dated settings, which format 1 would ignore. A lake of format 1 opens as it is.
 LAKE_FORMAT = 2

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from ml.grid import DAY_S
-from pipelines import storage
-from pipelines.days import TIMESTAMP, to_date
+from ml.series.grid import DAY_S
+from pipelines.config.days import TIMESTAMP, to_date
+from pipelines.lake import storage
 from pipelines.lake.spans import Span, combined, names_a_span, receipt_count
 
 # Rows are sorted by NE, so a shard skips the row groups of other shards.

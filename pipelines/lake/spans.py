@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 
 _NAME = re.compile(r"(-?\d+)_(-?\d+)_([0-9a-f]{16})_[0-9a-f]+(?:_of(\d+))?\.parquet")
 

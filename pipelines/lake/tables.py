@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from pipelines.days import TIMESTAMP
+from pipelines.config.days import TIMESTAMP
 
 TEXT, INT, REAL, SINGLE, FLAG, DATE = pa.string(), pa.int64(), pa.float64(), pa.float32(), pa.bool_(), pa.date32()
 

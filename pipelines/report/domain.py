@@ -2,29 +2,29 @@
 
 from functools import cached_property
 
-from ml.grid import DAY_S
-from pipelines.alarms.records import Record
-from pipelines.days import day_number
-from pipelines.ingest.census import Census
+from ml.series.grid import DAY_S
+from pipelines.config.days import day_number
+from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.context import Context
+from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.records import Record
 from pipelines.lake.tables import DRIFT
 from pipelines.report.traces import Tracer
-from pipelines.verdicts import read_verdicts
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 
 class DomainView:
     def __init__(self, work: Work, until_s: int) -> None:
-        self.work, self.name, self.census, self.context = work, work.name, Census.load(work), Context.load(work)
+        self.work, self.name, self.elements, self.context = work, work.name, Elements.load(work), Context.load(work)
         self.drift: dict[int, Record] = {day_number(row["day"]): row for row in work.table(DRIFT).records()}
         retired = {verdict.ne for verdict in read_verdicts(work, "retire") if verdict.start_s < until_s - DAY_S}
-        self.nes = [ne for ne in self.census.nes_before(int(work.grid.bin_at(until_s))) if ne not in retired]
+        self.nes = [ne for ne in self.elements.nes_before(int(work.grid.bin_at(until_s))) if ne not in retired]
         self.display = CounterNames.load(work).display
 
     @cached_property
     def tracer(self) -> Tracer:
-        return Tracer(self.work, self.census)
+        return Tracer(self.work, self.elements)
 
     def lineage(self, ne: str, at_s: int) -> list[str]:
         return self.context.parents_of(ne, at_s // DAY_S, self.work.domain.parents)

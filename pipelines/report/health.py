@@ -7,18 +7,18 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
+from pipelines.alarms.drift import DRIFTED_RATIO
 from pipelines.alarms.listing import listed_alarms, listed_incidents
-from pipelines.days import TIMESTAMP, day_number, to_date
-from pipelines.drift import DRIFTED_RATIO
-from pipelines.errors import some
+from pipelines.alarms.thresholds import in_force
+from pipelines.config.days import TIMESTAMP, day_number, to_date
+from pipelines.config.errors import some
+from pipelines.config.text import local
 from pipelines.lake.tables import CHECKS, FILES, NOTES, SCORES
+from pipelines.models.versions import model_versions, serving
 from pipelines.report.domain import DomainView
 from pipelines.report.window import Window
-from pipelines.text import local
 from pipelines.training.retraining import unstable_nes
-from pipelines.training.thresholds import in_force
-from pipelines.training.versions import model_versions, serving
 
 _FULL_COVERAGE = 0.95
 
@@ -29,15 +29,15 @@ class Finding(NamedTuple):
 
 
 def feed_health(view: DomainView, window: Window) -> Iterator[Finding]:
-    work, census, grid = view.work, view.census, view.work.grid
-    if not census.due:
+    work, elements, grid = view.work, view.elements, view.work.grid
+    if not elements.due:
         yield Finding(False, "There are no readings yet.")
         return
-    newest_s = int(grid.start_s(census.due.stop))
+    newest_s = int(grid.start_s(elements.due.stop))
     yield Finding(newest_s >= window.stop_s - work.domain.grace_s, f"Readings reach {local(newest_s, grid.timezone)}.")
-    bins = range(int(grid.bin_at(window.start_s)), min(int(grid.bin_at(window.stop_s)), census.due.stop))
+    bins = range(int(grid.bin_at(window.start_s)), min(int(grid.bin_at(window.stop_s)), elements.due.stop))
     if bins and view.nes:
-        share = min(census.readings_per_bin(bins).mean() / len(view.nes), 1)
+        share = min(elements.readings_per_bin(bins).mean() / len(view.nes), 1)
         yield Finding(share >= _FULL_COVERAGE, f"{len(view.nes):,} NEs sent {share:.1%} of their readings.")
     for incident in listed_incidents([window.wanted(work)]):
         if not incident["alarms"]:
@@ -60,7 +60,7 @@ def model_health(view: DomainView, window: Window) -> Iterator[Finding]:
     version = serving(versions, day)
     learned = f"{to_date(version.trained_from)} to {to_date(version.validated_until - 1)}"
     yield Finding(
-        True, f"Model {version.number} learned from {learned}, and watches {len(version.reading.columns)} KPIs."
+        True, f"Model {version.number} learned from {learned}, and watches {len(version.scope.columns)} KPIs."
     )
     if window.start_s < version.validated_until * DAY_S:
         yield Finding(True, "It has seen days of this report, so they are no test of it.")

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ml.grid import DAY_S
-from pipelines.days import seconds
-from pipelines.dense import positions, to_floats
+from ml.series.grid import DAY_S
+from pipelines.config.days import seconds
+from pipelines.lake.arrays import positions, to_floats
 from pipelines.lake.tables import SCORES
 from pipelines.report.domain import DomainView
 from pipelines.report.plots import heat_picture
 from pipelines.report.window import Window
-from pipelines.scores import SILENT_SCORE
+from pipelines.scoring.scores import SILENT_SCORE
 
 _MOST_COLUMNS = 144
 _NAMED_ROWS, _WORST_ROWS = 60, 15

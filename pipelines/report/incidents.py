@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.alarms.listing import Wanted, listed_alarms, listed_incidents
-from pipelines.alarms.records import Record
+from pipelines.lake.records import Record
 from pipelines.report.domain import DomainView
 from pipelines.report.plots import kpi_plot
 from pipelines.report.window import Window
@@ -56,7 +56,7 @@ class Entry:
         alarm, work = self.alarms[0], self.view.work
         episode = alarm["started_at"], alarm["last_abnormal_at"]
         around_s = max(_AROUND_S, _AROUND_BINS * work.grid.period_s, (episode[1] - episode[0]) // 2)
-        stop_s = min(episode[1] + around_s // 2, int(work.grid.start_s(self.view.census.due.stop)))
+        stop_s = min(episode[1] + around_s // 2, int(work.grid.start_s(self.view.elements.due.stop)))
         window = Window(max(episode[0] - around_s, stop_s - _LONGEST_PLOT_S), stop_s, work.domain.timezone)
         traces, plots = self.view.tracer.kpis(alarm["ne"], window), []
         worst = dict(zip(alarm["kpis"], zip(alarm["observed"], alarm["expected"], strict=True), strict=True))

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from pipelines import storage
+from pipelines.lake import storage
 from pipelines.lake.spans import digest
 from pipelines.lake.tables import ALARMS, NOTES, VERDICTS, WARNINGS
 from pipelines.report.window import Window
-from pipelines.work import Outcome, Work
+from pipelines.runtime.work import Outcome, Work
 
 
 def write_report(work: Work) -> Outcome:

@@ -9,13 +9,16 @@ from zoneinfo import ZoneInfo
 import jinja2
 import numpy as np
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.alarms.listing import Wanted, listed_alarms
-from pipelines.alarms.records import Record
-from pipelines.days import to_datetime
-from pipelines.errors import ConfigError, nearest
-from pipelines.ingest.census import Census
+from pipelines.config.days import to_datetime
+from pipelines.config.errors import ConfigError, nearest
+from pipelines.config.text import apart, lasting, printable
+from pipelines.feedback.verdicts import PAST_TENSE
+from pipelines.ingest.elements import Elements
+from pipelines.lake.records import Record
 from pipelines.lake.tables import NOTES, WARNINGS
+from pipelines.models.versions import model_versions
 from pipelines.report import plots
 from pipelines.report.domain import DomainView
 from pipelines.report.health import feed_health, model_health
@@ -23,10 +26,7 @@ from pipelines.report.heat import fleet_heat
 from pipelines.report.incidents import ranked_entries, repeat_offenders
 from pipelines.report.traces import BAND_SPREADS
 from pipelines.report.window import Window
-from pipelines.text import apart, lasting, printable
-from pipelines.training.versions import model_versions
-from pipelines.verdicts import PAST_TENSE
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 _LIMITS = {"plotted": 12, "listed": 200, "nes": 30, "rows": 10, "offender_days": 14}
 _ELEMENT_DAYS = 7
@@ -51,7 +51,7 @@ def fleet_page(works: list[Work], first: date | None = None, last: date | None =
 
 
 def element_page(works: list[Work], ne: str, first: date | None = None, last: date | None = None) -> str:
-    known = {work.name: Census.load(work).first_bin for work in works}
+    known = {work.name: Elements.load(work).first_bin for work in works}
     if not (holders := [work for work in works if ne in known[work.name]]):
         raise ConfigError(f"--ne: no NE is called {ne!r}. {nearest(ne, [n for nes in known.values() for n in nes])}")
     window = Window.asked(holders, first, last, _ELEMENT_DAYS)

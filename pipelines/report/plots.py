@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from ml.grid import Floats, Ints
+from ml.series.grid import Floats, Ints
 from pipelines.report.traces import Trace
 from pipelines.report.window import Window
 
@@ -73,20 +73,6 @@ def heat_picture(excess: Floats, silent: np.ndarray) -> str:
     colours = [bytes.fromhex(colour[1:]) for colour in (UNSCORED_COLOUR, SILENT_COLOUR, *HEAT_COLOURS)]
     imsave(content := io.BytesIO(), np.array(list(map(list, colours)), np.uint8)[np.where(silent, 1, shade)])
     return _uri("png", content)
-
-
-def training_plot(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
-    """A PNG, with a panel for each network."""
-    with rc_context(_STYLE | {"font.sans-serif": ["DejaVu Sans"]}):
-        figure = Figure((2.1 * len(curves), 2), layout="constrained")
-        for axes, (name, curve) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
-            for loss, colour, dashes in ("train", _INK, "-"), ("validation", _BLUE, "--"):
-                points = [(point["step"], point[f"{loss}_loss"]) for point in curve]
-                axes.plot(*zip(*points, strict=True), color=colour, linestyle=dashes, marker=".", label=loss)
-            axes.set(title=name, xlabel="step")
-        figure.axes[0].legend(frameon=False)
-        figure.savefig(content := io.BytesIO(), format="png", dpi=80)
-    return content.getvalue()
 
 
 def _axes(window: Window, episodes: Spells) -> Axes:

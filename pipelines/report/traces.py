@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from ml.grid import Floats, Ints
-from ml.scaling import Scaler
-from pipelines.days import overlap
-from pipelines.dense import read_dense
-from pipelines.ingest.census import Census
+from ml.series.grid import Floats, Ints
+from ml.series.scaling import Scaler
+from pipelines.config.days import overlap
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import read_arrays
 from pipelines.lake.tables import NORMALS, SCORES
-from pipelines.normals import read_normal
+from pipelines.models.scope import Scope
+from pipelines.models.versions import model_versions, serving
+from pipelines.normals.build import read_normal
+from pipelines.normals.loader import SeriesLoader
 from pipelines.report.window import Window
-from pipelines.series import Shelf
-from pipelines.training.reading import Reading
-from pipelines.training.versions import model_versions, serving
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 BAND_SPREADS = 2.0
 
@@ -36,15 +36,15 @@ class Trace(NamedTuple):
 
 
 class Tracer:
-    def __init__(self, work: Work, census: Census) -> None:
-        self.work, self.versions, self.shelf = work, model_versions(work), Shelf.stored(work, census)
+    def __init__(self, work: Work, elements: Elements) -> None:
+        self.work, self.versions, self.loader = work, model_versions(work), SeriesLoader.stored(work, elements)
 
     def kpis(self, ne: str, window: Window) -> dict[str, Trace]:
         """All that the models of those days read, the ratios that they found included."""
         grid, bins, lines = self.work.grid, self._bins(window), dict[str, Floats]()
         for day in range(bins.start // grid.per_day, grid.days_holding(bins.stop)):
-            own, (reading, of_day) = np.asarray(overlap(bins, grid.bins(range(day, day + 1)))), self._day(ne, day)
-            for index, name in enumerate(reading.kpis):
+            own, (scope, of_day) = np.asarray(overlap(bins, grid.bins(range(day, day + 1)))), self._day(ne, day)
+            for index, name in enumerate(scope.kpis):
                 if name not in lines:
                     lines[name] = np.full((len(of_day), len(bins)), np.nan)
                 lines[name][:, own - bins.start] = of_day[:, own % grid.per_day, index]
@@ -52,22 +52,24 @@ class Tracer:
 
     def score(self, ne: str, window: Window) -> tuple[Ints, Floats]:
         grid, bins = self.work.grid, self._bins(window)
-        return grid.start_s(bins), read_dense(self.work.table(SCORES).snapshot, grid, [ne], bins, ["score"])[0][0, :, 0]
+        return grid.start_s(bins), read_arrays(self.work.table(SCORES).snapshot, grid, [ne], bins, ["score"])[0][
+            0, :, 0
+        ]
 
     def _bins(self, window: Window) -> range:
         first, last = self.work.grid.bin_at(np.array([window.start_s, window.stop_s - 1])).tolist()
         return range(first, last + 1)
 
-    def _day(self, ne: str, day: int) -> tuple[Reading, Floats]:
+    def _day(self, ne: str, day: int) -> tuple[Scope, Floats]:
         """Values, low, normal and high: (4, bin, kpi)."""
         import torch
 
-        from ml.frame import Frame
+        from ml.series.frame import Frame
 
         version, bins = serving(self.versions, day), self.work.grid.bins(range(day, day + 1))
-        reading, scaler = version.reading, Scaler(**safetensors.numpy.load(version.file("scaler.safetensors")))
-        normal, unstable = read_normal(self.work.table(NORMALS).snapshot, reading, [ne], day)
-        loaded = self.shelf.load(reading, [ne], reading.led(bins), reading.led(bins))
+        scope, scaler = version.scope, Scaler(**safetensors.numpy.load(version.file("scaler.safetensors")))
+        normal, unstable = read_normal(self.work.table(NORMALS).snapshot, scope, [ne], day)
+        loaded = self.loader.load(scope, [ne], scope.led(bins), scope.led(bins))
         frame = Frame.of(loaded.series(bins, day, normal, [{}], unstable), scaler)
         # Any value on a KPI's good side is expected, and a band without an edge would hide its normal.
         low, high = (
@@ -75,4 +77,4 @@ class Tracer:
             for side, edge in ((-1, frame.low), (1, frame.high))
         )
         band = torch.stack([low, frame.normal, high]).masked_fill(~frame.known, torch.nan)
-        return reading, np.concatenate([loaded.values, band[:, 0].numpy()])[:, reading.lead :]
+        return scope, np.concatenate([loaded.values, band[:, 0].numpy()])[:, scope.lead :]

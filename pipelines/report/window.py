@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from pipelines.alarms.listing import Wanted
-from pipelines.errors import ConfigError, NotYetError
+from pipelines.config.errors import ConfigError, NotYetError
 from pipelines.lake.tables import SCORES
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 _MOST_DAYS = 400
 _TICK_HOURS = (1, 2, 3, 6, 12, 24, 48, 96, 168, 336, 720, 1440, 2880)

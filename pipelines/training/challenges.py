@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from pipelines.days import to_date, to_datetime
+from pipelines.config.days import to_date, to_datetime
 from pipelines.lake.tables import CHALLENGES, MODEL_VERSIONS
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 # In Delta's log, so that a row which another engine has deleted stays deleted.
 _LAST_ACCEPTED = "kpiwatch/last_challenger"

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from ml.grid import DAY_S
-from pipelines.days import day_number
-from pipelines.dense import within
-from pipelines.drift import DRIFTED_RATIO
-from pipelines.edits import outdating_edits
-from pipelines.errors import NotYetError, some
-from pipelines.ingest.census import Census
+from ml.series.grid import DAY_S
+from pipelines.alarms.drift import DRIFTED_RATIO
+from pipelines.config.days import day_number
+from pipelines.config.errors import NotYetError, some
+from pipelines.ingest.edits import outdating_edits
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import within
 from pipelines.lake.tables import CHALLENGES, DRIFT, MODEL_VERSIONS, NORMALS
-from pipelines.training.choices import pinned_version
-from pipelines.training.split import split_days
-from pipelines.training.versions import ModelVersion, model_versions
-from pipelines.work import Work
+from pipelines.models.choices import pinned_version
+from pipelines.models.split import split_days
+from pipelines.models.versions import ModelVersion, model_versions
+from pipelines.runtime.work import Work
 
 # One odd day is an event, not drift.
 _DRIFTED_DAYS = 2
@@ -37,7 +37,7 @@ def retraining_due(work: Work) -> Due | None:
         return None
     tried = [day_number(row["validated_until"]) for row in work.table(CHALLENGES).records()]
     try:
-        until = split_days(work, Census.load(work)).days.stop
+        until = split_days(work, Elements.load(work)).days.stop
     except NotYetError:
         return None
     if edited := edits_since_training(work):

@@ -6,17 +6,12 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ml.settings import TrainingError
-from pipelines.days import to_date
-from pipelines.engine import CORES, free_local_workers
-from pipelines.errors import KpiwatchError, NotYetError, some
-from pipelines.ingest.meaning import watched
+from pipelines.config.days import to_date
+from pipelines.config.errors import KpiwatchError, NotYetError, some
+from pipelines.counters.meaning import watched
 from pipelines.lake.tables import WINDOWS
-from pipelines.memory import keep_freed_memory
-from pipelines.training.challenges import record_accepted, record_turned_down
-from pipelines.training.choices import refuse_if_pinned
-from pipelines.training.curve import training_picture
-from pipelines.training.retraining import edits_since_training, training_turn
-from pipelines.training.versions import (
+from pipelines.models.choices import refuse_if_pinned
+from pipelines.models.versions import (
     VALIDATION_FILE,
     DamagedModelError,
     ModelVersion,
@@ -25,11 +20,16 @@ from pipelines.training.versions import (
     next_version_number,
     store_version,
 )
+from pipelines.runtime.engine import CORES, free_local_workers
+from pipelines.runtime.memory import keep_freed_memory
+from pipelines.runtime.work import Outcome, Work
+from pipelines.training.challenges import record_accepted, record_turned_down
+from pipelines.training.curve import training_picture
+from pipelines.training.retraining import edits_since_training, training_turn
 from pipelines.training.windows import read_windows
-from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
-    from ml.model import Model
+    from ml.model.model import Model
 
 # The networks are small, so threads meet thousands of times a second. If one must share its core with a live run,
 # they all wait for it, and training takes ten times as long as on one thread.
@@ -58,8 +58,8 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     import safetensors.numpy
     import torch
 
-    from ml.judging import Verdict, challenge, validation_peaks
-    from ml.teaching import teach
+    from ml.training.fit import fit_model
+    from ml.training.validation import Verdict, challenge, validation_peaks
 
     free_local_workers()
     keep_freed_memory()
@@ -67,7 +67,7 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     torch.set_num_threads(min(CORES, int(os.environ.get("OMP_NUM_THREADS") or _THREADS)))
     train, validation = (read_windows(windows, work.grid, split) for split in ("train", "validation"))
     try:
-        model = teach(train, validation, work.domain.detectors, work.domain.model, work.log.info)
+        model = fit_model(train, validation, work.domain.detectors, work.domain.model, work.log.info)
     except TrainingError as error:
         raise KpiwatchError(f"No model was stored for {work.name}. {error}") from None
 
@@ -103,7 +103,7 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
 
 
 def _warn_if_outdated(work: Work, version: ModelVersion) -> None:
-    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(version.reading.columns)}
+    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(version.scope.columns)}
     changed["detectors"] = set(work.domain.detectors) != set(version.detectors)
     for setting in filter(changed.get, changed):
         work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")

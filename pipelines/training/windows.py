@@ -11,31 +11,31 @@ import pyarrow.compute as pc
 
 from ml.detectors.stability import STABILITY_DAYS
 from ml.features.catalogue import Feature
-from ml.grid import Grid, Ints, Mask
 from ml.metrics import Event
-from ml.series import Series
-from pipelines.alarms.records import read_standing
+from ml.series.grid import Grid, Ints, Mask
+from ml.series.series import Series
+from pipelines.config.days import day_number, describe, to_date
 from pipelines.config.schema import MOST_WATCHED
-from pipelines.days import day_number, describe, to_date
-from pipelines.dense import row_lists
+from pipelines.counters.meaning import watched
 from pipelines.features.choice import chosen_features, feature_window
-from pipelines.ingest.census import Census
+from pipelines.feedback.labels import read_labels
+from pipelines.feedback.verdicts import judgements, with_known_faults
 from pipelines.ingest.context import Context
-from pipelines.ingest.meaning import watched
-from pipelines.labels import read_labels
+from pipelines.ingest.elements import Elements
+from pipelines.lake.arrays import row_lists
+from pipelines.lake.records import read_standing
 from pipelines.lake.snapshot import DataFile, Snapshot
 from pipelines.lake.tables import ALARMS, CHECKS, WINDOWS
-from pipelines.quality import found_ratios
-from pipelines.series import Shelf, normal_columns, normal_of, unlisted
-from pipelines.training.choices import refuse_if_pinned
-from pipelines.training.reading import Reading
+from pipelines.models.choices import refuse_if_pinned
+from pipelines.models.scope import Scope
+from pipelines.models.split import Split, split_days
+from pipelines.normals.loader import SeriesLoader, normal_columns, normal_of, unlisted
+from pipelines.normals.quality import found_ratios
+from pipelines.runtime.work import Outcome, Work
 from pipelines.training.retraining import training_turn, unstable_nes
-from pipelines.training.split import Split, split_days
-from pipelines.verdicts import judgements, with_known_faults
-from pipelines.work import Outcome, Work
 
 if TYPE_CHECKING:
-    from ml.teaching import Sample
+    from ml.training.fit import Sample
 
 # With the copies that training makes, about a gigabyte.
 _TRAIN_VALUES = 16_000_000
@@ -57,18 +57,18 @@ def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Ou
         if not needed:
             return Outcome()
         refuse_if_pinned(work)
-        grid, census, kpis = work.grid, Census.load(work), watched(work)
+        grid, elements, kpis = work.grid, Elements.load(work), watched(work)
         if work.domain.watch is None and len(kpis) == MOST_WATCHED:
             work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
-        split, features = split_days(work, census), chosen_features(work) if "faro" in work.domain.detectors else ()
+        split, features = split_days(work, elements), chosen_features(work) if "faro" in work.domain.detectors else ()
         columns, lead = tuple(feature.column for feature in features), work.domain.model.lead_bins(grid)
-        kpis += found_ratios(work, census, split.train, kpis)
-        reading = Reading(grid, tuple(kpis), columns, lead, split.days.stop)
-        days = reading.history(split.days), reading.recent(split.days)
-        shelf, bins = Shelf.fresh(work, census, *days), tuple(map(grid.bins, days))
+        kpis += found_ratios(work, elements, split.train, kpis)
+        scope = Scope(grid, tuple(kpis), columns, lead, split.days.stop)
+        days = scope.history(split.days), scope.recent(split.days)
+        loader, bins = SeriesLoader.fresh(work, elements, *days), tuple(map(grid.bins, days))
         unstable = unstable_nes(work)
-        shelf = replace(shelf, excluded=shelf.excluded.without(grid, _known_faults(work, unstable)))
-        picks = _pick_sample(work, census, split, unstable, (len(kpis) + len(features)) * (grid.per_day + lead))
+        loader = replace(loader, excluded=loader.excluded.without(grid, _known_faults(work, unstable)))
+        picks = _pick_sample(work, elements, split, unstable, (len(kpis) + len(features)) * (grid.per_day + lead))
         count = sum(len(picked.context_by_day) for picked in picks.values())
         work.log.info(f"windows: sampling {count:,} NE-days of {len(picks):,} NEs from {describe(split.days)}")
 
@@ -80,11 +80,11 @@ def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Ou
             "window": feature_window(work),
             "lead": lead,
         }
-        about["bad"] = shelf.quality.sides(reading).tolist()
-        write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), reading, split, bins)
+        about["bad"] = loader.quality.sides(scope).tolist()
+        write = partial(_write_shard, table.snapshot.emptied(), about | asdict(split), scope, split, bins)
         files = work.write_in_shards(
             list(picks),
-            lambda nes: partial(write, shelf.of(nes, *bins), {ne: picks[ne] for ne in nes}),
+            lambda nes: partial(write, loader.of(nes, *bins), {ne: picks[ne] for ne in nes}),
             len(bins[0]) * (len(kpis) + len(features)),
         )
         table.commit(files, table.snapshot.files)
@@ -93,7 +93,7 @@ def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Ou
 
 def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
     """In an order that does not depend on how the NEs were sharded."""
-    from ml.teaching import Sample
+    from ml.training.fit import Sample
 
     about = windows.built_from()
     rows = windows.read(where=pc.field("split") == split).sort_by([("ne", "ascending"), ("day", "ascending")])
@@ -135,16 +135,18 @@ def _bad_days(work: Work, split: Split) -> list[int]:
     return [day for part in parts if 2 * len(bad := flagged.intersection(part)) < len(part) for day in bad]
 
 
-def _pick_sample(work: Work, census: Census, split: Split, unstable: set[str], row_values: int) -> dict[str, _Picked]:
+def _pick_sample(
+    work: Work, elements: Elements, split: Split, unstable: set[str], row_values: int
+) -> dict[str, _Picked]:
     grid, context = work.grid, Context.load(work)
-    nes, days = census.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
+    nes, days = elements.nes_before(grid.bins(split.days).stop), np.array(split.train + split.validation)
     # Someone must be left to validate on.
     if unstable.issuperset(nes):
         unstable = unstable - {nes[0]}
     outages: dict[str, list[Event]] = {ne: [] for ne in nes}
     for label in with_known_faults(work, read_labels(work.domain.labels, grid.timezone) if work.domain.labels else ()):
         outages.get(label.ne, []).append(label)
-    available = np.array([census.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
+    available = np.array([elements.first_bin[ne] // grid.per_day for ne in nes])[:, None] <= days
     available &= ~np.isin(days, _bad_days(work, split))
     first = np.isin(nes, list(unstable))[:, None] & (days >= split.days.stop - STABILITY_DAYS)
     for row, ne in enumerate(nes):
@@ -173,17 +175,17 @@ def _pick(available: Mask, first: Mask, count: int, rng: np.random.Generator) ->
 def _write_shard(
     target: Snapshot,
     about: dict[str, Any],
-    reading: Reading,
+    scope: Scope,
     split: Split,
     bins: tuple[range, ...],
-    shelf: Shelf,
+    loader: SeriesLoader,
     picks: dict[str, _Picked],
 ) -> list[DataFile]:
     import torch
 
     torch.set_num_threads(1)
-    grid, nes, parts = reading.grid, list(picks), []
-    whole = shelf.load(reading, nes, *bins)
+    grid, nes, parts = scope.grid, list(picks), []
+    whole = loader.load(scope, nes, *bins)
     for day in sorted({day for picked in picks.values() for day in picked.context_by_day}):
         rows = [row for row, ne in enumerate(nes) if day in picks[ne].context_by_day]
         picked, loaded, own = [picks[nes[row]] for row in rows], whole.take(rows), grid.bins(range(day, day + 1))
@@ -203,7 +205,7 @@ def _write_shard(
             "split": np.where(held_out, "validation", "train"),
             "context": [list(attributes.items()) for attributes in series.context],
             **{name: row_lists(getattr(series, name)) for name in ("values", "features", "grain", "holiday")},
-            "outage": row_lists(np.array([_lasted(grid, reading.led(own), ne.outages) for ne in picked])),
+            "outage": row_lists(np.array([_lasted(grid, scope.led(own), ne.outages) for ne in picked])),
             **dict(normal_columns(series.normal)),
             "unstable": unstable,
         }

@@ -13,9 +13,9 @@ import yaml
 from assets import history
 from assets.definitions import build_definitions
 from assets.instance import open_instance
-from ml.grid import DAY_S
+from ml.series.grid import DAY_S
 from ml.simulation import simulate
-from pipelines.days import to_date
+from pipelines.config.days import to_date
 from pipelines.simulated import counter_rows
 from tests.daemon import ui, wait_for
 from tests.receivers import webhook
@@ -59,7 +59,7 @@ def test_with_the_daemon_running_a_dropped_file_becomes_a_notification(finished,
 
 
 def test_the_sensor_starts_a_run_only_for_something_new(tmp_path):
-    def lanes():
+    def cpu_kernels():
         with dg.build_sensor_context(
             instance, cursor[0], definitions=definitions, resources=definitions.resources
         ) as at:
@@ -74,11 +74,11 @@ def test_the_sensor_starts_a_run_only_for_something_new(tmp_path):
     definitions = build_definitions(folder.work().config)
     job = definitions.resolve_job_def("main")
     with dg.DagsterInstance.ephemeral() as instance:
-        assert [lanes() for _ in range(3)] == [["live"], ["catch_up"], []]
+        assert [cpu_kernels() for _ in range(3)] == [["live"], ["catch_up"], []]
         folder.write("late.csv", "time,ne,users\n2025-03-18 00:00,S0001-1,5\n")
-        assert [lanes() for _ in range(3)] == [["live"], ["catch_up"], []]
+        assert [cpu_kernels() for _ in range(3)] == [["live"], ["catch_up"], []]
         folder.configure(alarms={"budget": 2})
-        assert [lanes() for _ in range(2)] == [["live", "catch_up"], []]
+        assert [cpu_kernels() for _ in range(2)] == [["live", "catch_up"], []]
 
 
 def test_a_hung_step_is_ended_and_told(tmp_path):

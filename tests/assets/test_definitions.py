@@ -7,7 +7,7 @@ import dagster as dg
 
 from assets.definitions import build_definitions
 from assets.instance import open_instance
-from pipelines.days import to_date
+from pipelines.config.days import to_date
 from tests.support import DAYS, REPOSITORY, Folder
 
 

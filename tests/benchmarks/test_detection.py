@@ -8,7 +8,7 @@ import pytest
 from benchmarks.detection import blamed_rightly, cleared_in_time, geometric_means, main, ratio_column, report
 from benchmarks.telco import load_telco
 from ml.settings import DETECTOR_NAMES
-from pipelines.labels import Label
+from pipelines.feedback.labels import Label
 
 
 def alarm(start_s, end_s, *kpis, ne="a", active=False):

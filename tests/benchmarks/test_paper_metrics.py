@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 from benchmarks.paper_metrics import affiliation, paper_metrics, to_mask
-from ml.grid import Grid
-from pipelines.labels import Label
+from ml.series.grid import Grid
+from pipelines.feedback.labels import Label
 
 
 def mask(text):

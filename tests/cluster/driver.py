@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kpiwatch.cli import main
 from pipelines.config.load import load_config
-from pipelines.work import Work
+from pipelines.runtime.work import Work
 
 # As text, because workers cannot import the tests.
 QUESTION = """{

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from pipelines.days import to_date
-from pipelines.errors import KpiwatchError
+from pipelines.config.days import to_date
+from pipelines.config.errors import KpiwatchError
 from pipelines.simulated import write_exports
 from pipelines.training.retraining import retraining_due
 from pipelines.training.train import train_model

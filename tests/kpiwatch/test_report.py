@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import yaml
 
-from pipelines.days import to_date
-from pipelines.ingest.census import Census
+from pipelines.config.days import to_date
+from pipelines.ingest.elements import Elements
 from pipelines.report import heat
 from pipelines.report.domain import DomainView
 from pipelines.report.traces import Tracer
@@ -87,7 +87,7 @@ def test_earlier_days_can_be_asked_for_and_a_dismissed_incident_comes_last(finis
 
 def test_the_band_holds_normal_values_and_not_the_fault(finished):
     start_s, work = int(at(UNSEEN[1], 0).timestamp()), finished.work()
-    traces = Tracer(work, Census.load(work)).kpis("S0001-1", Window(start_s, start_s + 48 * 3600, "UTC"))
+    traces = Tracer(work, Elements.load(work)).kpis("S0001-1", Window(start_s, start_s + 48 * 3600, "UTC"))
     trace = traces["rrc_att"]
     stored = finished.table("counters").query("ne == 'S0001-1'").set_index("time").rrc_att[at(UNSEEN[1], 0) :][:48]
     np.testing.assert_array_equal(trace.values, stored)

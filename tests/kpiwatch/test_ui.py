@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from pipelines.days import to_date
+from pipelines.config.days import to_date
 from tests.browser import browser, needs_chromium
 from tests.daemon import ui, wait_for
 from tests.support import DAYS, Folder, assert_same_results

@@ -6,11 +6,11 @@ import numpy as np
 
 from ml.features.catalogue import Feature
 from ml.features.compute import compute_features
-from ml.grid import Grid
-from ml.normal.fit import fit_normal
-from ml.series import Normal, Series
+from ml.normals.fit import fit_normal
+from ml.series.grid import Grid
+from ml.series.series import Normal, Series
 from ml.settings import DETECTOR_NAMES, ModelSettings
-from ml.teaching import Sample, teach
+from ml.training.fit import Sample, fit_model
 
 HOURLY = Grid(3600)
 FIRST_DAY = 20_000
@@ -71,7 +71,7 @@ def sample_of(values, context, grid, days):
 def train(values, context, grid=HOURLY, validation_days=2, detectors=DETECTOR_NAMES, **settings):
     days = range(values.shape[1] // grid.per_day)
     parts = (sample_of(values, context, grid, part) for part in (days[:-validation_days], days[-validation_days:]))
-    return teach(*parts, detectors, ModelSettings(**{"steps": 20, "device": "cpu", **settings}), lambda _: None)
+    return fit_model(*parts, detectors, ModelSettings(**{"steps": 20, "device": "cpu", **settings}), lambda _: None)
 
 
 def changed(series, at, value):

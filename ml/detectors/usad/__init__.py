@@ -1,0 +1,1 @@
+"""USAD, and the LSTM forecast."""

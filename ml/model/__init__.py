@@ -1,0 +1,1 @@
+"""A domain's detectors, stored and scoring as one."""

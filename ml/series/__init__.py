@@ -1,0 +1,1 @@
+"""The grid, the arrays that a model reads, and their scales."""

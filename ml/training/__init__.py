@@ -1,0 +1,1 @@
+"""From samples of days to a trained and calibrated model."""

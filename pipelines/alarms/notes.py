@@ -1,0 +1,89 @@
+"""The `notes` table: NEs that are chronically bad, and NEs that cannot be scored."""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ml.alarms.chronic import find_chronic
+from ml.detectors.vocabulary import Vocabulary
+from ml.settings import FEWEST_DAYS_HELD
+from pipelines.config.days import to_date
+from pipelines.feedback.verdicts import read_verdicts
+from pipelines.ingest.context import Attributes, Context
+from pipelines.ingest.elements import Elements
+from pipelines.ingest.names import CounterNames
+from pipelines.lake.arrays import within
+from pipelines.lake.snapshot import Snapshot
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import COUNTERS, NORMALS, NOTES, SCORES
+from pipelines.models.scope import Scope
+from pipelines.models.versions import serving, usable_versions
+from pipelines.normals.loader import unlisted
+from pipelines.normals.quality import Quality
+from pipelines.runtime.work import Outcome, Work
+
+
+def update_notes(work: Work) -> Outcome:
+    with work.lock("notes"):
+        table, scores, grid = work.table(NOTES), work.table(SCORES).snapshot, work.grid
+        day = max(scores.by_day, default=0)
+        bins, scope = grid.bins(range(day, day + 1)), serving(usable_versions(work), day).scope
+        normals, retired = (
+            within(work.table(NORMALS).snapshot, grid, bins),
+            {v.ne for v in read_verdicts(work, "retire")},
+        )
+        elements, context = Elements.load(work), Context.load(work)
+        inputs = digest(day, normals.stamp(), sorted(retired), len(elements.nes_before(bins.stop)), context.stamp(day))
+        if table.snapshot.built_from() == inputs:
+            return Outcome()
+        chronic = _chronic(work, normals, scope, context.on(day))
+        notes = {(ne, "chronic"): reason for ne, reason in chronic if ne not in retired}
+        notes |= {(ne, "unscored"): reason for ne, reason in _unscored(work, elements, normals, bins)}
+        notes |= {(ne, "unscored"): "retired" for ne in retired}
+        since = {(row["ne"], row["kind"]): row["since"] for row in table.records()}
+        rows = [
+            {"ne": ne, "kind": kind, "reason": reason, "since": since.get((ne, kind), to_date(day))}
+            for (ne, kind), reason in sorted(notes.items())
+        ]
+        table.replace(NOTES.table(rows), inputs)
+        return Outcome(
+            len(rows), facts={kind: sum(key[1] == kind for key in notes) for kind in ("chronic", "unscored")}
+        )
+
+
+def _unscored(work: Work, elements: Elements, normals: Snapshot, bins: range) -> Iterator[tuple[str, str]]:
+    rows = normals.read(["ne", "days_held"])
+    held = dict(zip(rows["ne"].to_pylist(), unlisted(rows["days_held"], ()).tolist(), strict=True))
+    young = [ne for ne in elements.nes_before(bins.stop) if held.get(ne, 0) < FEWEST_DAYS_HELD]
+    reported = within(work.table(COUNTERS).snapshot, work.grid, bins).read(["ne"], young)["ne"]
+    valued = within(work.table(SCORES).snapshot, work.grid, bins).read(["ne"], young, ~pc.field("silent"))["ne"]
+    empty = set(reported.unique().to_pylist()).difference(valued.unique().to_pylist())
+    for ne in young:
+        if ne in empty:
+            yield ne, "it reports, but none of the watched KPIs"
+        elif bins.start - elements.first_bin[ne] < 2 * FEWEST_DAYS_HELD * len(bins):
+            yield ne, f"it is new, and needs {FEWEST_DAYS_HELD} days of values"
+        else:
+            yield ne, f"it has reported too rarely: {held.get(ne, 0) * 24:.0f} hours in the last two weeks"
+
+
+def _chronic(work: Work, normals: Snapshot, scope: Scope, context: dict[str, Attributes]) -> Iterator[tuple[str, str]]:
+    bad, shape = Quality.declared(work).sides(scope).astype(int), (work.grid.per_day, len(scope.kpis))
+    if not bad.any():
+        return
+    nes, levels, spreads = [], [], []
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        for batch in normals.batches(["ne", "ordinary", "spread", "days_held"]):
+            batch = batch.filter(unlisted(batch["days_held"], ()) >= 2 * FEWEST_DAYS_HELD)
+            nes += batch["ne"].to_pylist()
+            levels.append(np.nanmean(unlisted(batch["ordinary"], shape), axis=1))
+            spreads.append(np.nanmean(unlisted(batch["spread"], shape), axis=1))
+    if not nes:
+        return
+    alike = [name for name in Vocabulary.fit(list(context.values())).categories if name not in work.domain.parents]
+    _, group = np.unique([repr([context.get(ne, {}).get(name) for name in alike]) for ne in nes], return_inverse=True)
+    level, display = np.concatenate(levels), CounterNames.load(work).display
+    for row, kpi, usual in find_chronic(level, np.concatenate(spreads), bad, group):
+        yield nes[row], f"{display(scope.kpis[kpi])} is usually {level[row, kpi]:.4g}; on others like it, {usual:.4g}"

@@ -1,0 +1,71 @@
+"""The `warnings` table: forecasts that turn abnormal, for NEs that have been neither warned of nor abnormal lately."""
+
+from collections.abc import Mapping
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ml.series.grid import DAY_S
+from pipelines.alarms.thresholds import in_force
+from pipelines.config.days import seconds
+from pipelines.lake.arrays import positions
+from pipelines.lake.snapshot import DataFile, Snapshot
+from pipelines.lake.spans import Span, digest
+from pipelines.lake.tables import FORECASTS, SCORES, WARNINGS
+from pipelines.runtime.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.runtime.work import Outcome, Work
+from pipelines.scoring.forecasts import forecast_reach
+
+_QUIET_S = DAY_S
+
+
+@yielding
+def build_warnings(work: Work, days: range) -> Outcome:
+    table = work.table(WARNINGS)
+    forecasts, scores, thresholds = work.table(FORECASTS).snapshot, work.table(SCORES).snapshot, in_force(work)
+    if not forecasts.files:
+        return Outcome()
+    days, reach = forecast_reach(work, days)
+    warn_at, raise_at = (
+        {version: row[name] for version, row in thresholds.items()} for name in ("warn_at", "raise_at")
+    )
+
+    def stamp(day: int, until_s: int) -> int:
+        read = (rows.between(day * DAY_S - _QUIET_S, until_s).stamp() for rows in (forecasts, scores))
+        return digest(*read, warn_at, raise_at)
+
+    def reads(day: int) -> list[Snapshot]:
+        return [rows.between(day * DAY_S - _QUIET_S, (day + 1) * DAY_S) for rows in (forecasts, scores)]
+
+    def of_span(target: Snapshot, span: Span) -> DataFile:
+        since_s, columns = span.start_s - _QUIET_S, ["ne", "time", "issued_at", *WARNINGS.schema.names[5:], "kpi"]
+        high = forecasts.between(since_s, span.stop_s).read(columns, where=_reaches("score_usad", warn_at))
+        abnormal = scores.between(since_s, span.stop_s).read(["ne", "time"], where=_reaches("score", raise_at))
+        high = high.sort_by([("ne", "ascending"), ("time", "ascending")])
+        rows = high.filter(_is_news(high, abnormal) & (seconds(high["issued_at"]) >= span.start_s))
+        return target.write(rows.rename_columns({"time": "expected_at", "issued_at": "time"}), span)
+
+    def compute(stretch: Stretch) -> list[DataFile]:
+        return [of_span(stretch.target, span) for span in stretch.spans]
+
+    return refresh(work, table, days, reach, Recipe((), stamp, reads, compute, recalls=False))
+
+
+def _reaches(column: str, levels: Mapping[int, float | None]) -> pc.Expression:
+    each = ((pc.field("model_version") == v) & (pc.field(column) >= level) for v, level in levels.items() if level)
+    return reduce(or_, each, pc.scalar(False))
+
+
+def _is_news(high: pa.Table, abnormal: pa.Table) -> np.ndarray:
+    """`high` is sorted by NE and time."""
+    nes = pa.chunked_array([*high["ne"].chunks, *abnormal["ne"].chunks], pa.string()).unique()
+
+    def keys(rows: pa.Table, time: str) -> np.ndarray:
+        return positions(rows["ne"], nes) * 2**34 + seconds(rows[time])
+
+    issued, seen = keys(high, "issued_at"), np.sort(keys(abnormal, "time"))
+    calm = np.searchsorted(seen, issued) == np.searchsorted(seen, issued - _QUIET_S)
+    return calm & (np.diff(issued, prepend=-(2**34)) > _QUIET_S)

@@ -1,0 +1,1 @@
+"""Readings on the grid, the KPIs, and the day's checks."""

@@ -1,0 +1,132 @@
+"""What people have said of alarms and NEs. It is kept apart from all that is recomputed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ml.metrics import Event
+from pipelines.feedback.labels import Label, read_labels
+from pipelines.ingest.context import Context
+from pipelines.lake.numbers import append_numbered, next_number
+from pipelines.lake.records import Record, read_records, to_table
+from pipelines.lake.tables import VERDICTS
+from pipelines.runtime.work import Work
+
+FOREVER_S = 2**40
+PAST_TENSE = {"confirm": "confirmed", "dismiss": "dismissed", "acknowledge": "acknowledged", "accept": "accepted"}
+
+
+@dataclass(frozen=True)
+class Verdict(Event):
+    kind: str
+
+
+def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
+    """Of those kinds, oldest first, with the configured maintenance windows.
+
+    A parent stands for each of its NEs, for as long as the NE was under it.
+    """
+    stored = (*kinds, "retire") if "maintenance" in kinds else kinds
+    verdicts = [
+        Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
+        for row in _standing(work)
+        if row["kind"] in stored
+    ]
+    if "maintenance" in kinds and work.domain.maintenance:
+        windows = read_labels(work.domain.maintenance, work.domain.timezone)
+        verdicts += [Verdict(window.ne, window.start_s, window.end_s, "maintenance") for window in windows]
+    under = stays_by_parent(work) if verdicts else {}
+    of_nes = []
+    for verdict in verdicts:
+        for stay in under.get(verdict.ne, [verdict]):
+            start_s, end_s = max(stay.start_s, verdict.start_s), min(stay.end_s, verdict.end_s)
+            # An NE that has moved off a retired parent is due again, and was only excused meanwhile.
+            kind = "maintenance" if verdict.kind == "retire" and end_s < FOREVER_S else verdict.kind
+            if start_s < end_s and kind in kinds:
+                of_nes.append(Verdict(stay.ne, start_s, end_s, kind))
+    return of_nes
+
+
+def judgements(work: Work) -> list[Record]:
+    """The last `confirm` or `dismiss` of each alarm, oldest first."""
+    last = {row["alarm_id"]: row for row in _standing(work) if row["kind"] in ("confirm", "dismiss")}
+    return sorted(last.values(), key=lambda row: row["verdict_id"])
+
+
+def calibrating_judgements(work: Work) -> list[Record]:
+    """Those that move thresholds. One that was stored without `applies_from` only teaches."""
+    return [row for row in judgements(work) if row["applies_from"]]
+
+
+def alarm_verdicts(work: Work) -> dict[str, str]:
+    """By alarm, the last thing said of it. Acknowledging does not take back a judgement."""
+    rows = sorted(_standing(work), key=lambda row: row["kind"] != "acknowledge")
+    return {row["alarm_id"]: row["kind"] for row in rows if row["alarm_id"]}
+
+
+def with_known_faults(work: Work, labels: Sequence[Label]) -> list[Label]:
+    """Adds the confirmed alarms and the missed outages that no label covers."""
+    confirmed = (row for row in judgements(work) if row["kind"] == "confirm")
+    said = [
+        *(Event(row["ne"], row["started_at"], row["ended_at"]) for row in confirmed),
+        *read_verdicts(work, "missed"),
+    ]
+    by_ne = defaultdict[str, list[Label]](list)
+    for label in labels:
+        by_ne[label.ne].append(label)
+    for fault in said:
+        if not any(known.start_s < fault.end_s and fault.start_s < known.end_s for known in by_ne[fault.ne]):
+            by_ne[fault.ne].append(Label(fault.ne, fault.start_s, fault.end_s))
+    return [label for own in by_ne.values() for label in own]
+
+
+def about_alarm(alarm: Record, applies_from_s: int) -> Record:
+    """A verdict keeps what it needs of its alarm, which may be recomputed or withdrawn."""
+    kept = {name: alarm[name] for name in ("ne", "alarm_id", "started_at", "peak_score")}
+    if alarm["specific_problem"].endswith(" stuck"):
+        what = {"kpis": alarm["kpis"], "sides": [0] * len(alarm["kpis"])}
+    else:
+        first = zip(alarm["observed"][:1], alarm["expected"], strict=False)
+        what = {"kpis": alarm["kpis"][:1], "sides": [1 if observed > expected else -1 for observed, expected in first]}
+    return kept | what | {"ended_at": alarm["last_abnormal_at"], "applies_from": applies_from_s}
+
+
+def _standing(work: Work) -> list[Record]:
+    rows = sorted(read_records(work.table(VERDICTS)), key=lambda row: row["verdict_id"])
+    undone = {row["undoes"] for row in rows}
+    return [row for row in rows if row["verdict_id"] not in undone and row["kind"] != "undo"]
+
+
+def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
+    """Returns them with their numbers."""
+    with work.lock("verdicts"):
+        table = work.table(VERDICTS)
+        first = next_number(table, table.snapshot.read(["undoes"])["undoes"].to_pylist())
+        rows = [row | {"verdict_id": number, "created_at": int(work.now_s)} for number, row in enumerate(rows, first)]
+        if rows:
+            append_numbered(table, to_table(VERDICTS, rows))
+    return rows
+
+
+def stays_by_parent(work: Work) -> dict[str, list[Event]]:
+    """When each NE was under it. One that leaves the inventory stays, or a retired site's cells would be due again."""
+    edits, grid = Context.load(work).edits, work.grid
+    since_s: dict[str, dict[str, int]] = {}
+    stays = defaultdict[str, list[Event]](list)
+    for day in sorted(edits):
+        at_s = int(grid.start_s(day * grid.per_day))
+        for ne, attributes in edits[day].items():
+            if parents := [attributes[name] for name in work.domain.parents if attributes.get(name)]:
+                before = since_s.get(ne, {})
+                for left in before.keys() - parents:
+                    stays[left].append(Event(ne, before[left], at_s))
+                since_s[ne] = {parent: before.get(parent, at_s) for parent in parents}
+    for ne, parents_since_s in since_s.items():
+        for parent, start_s in parents_since_s.items():
+            stays[parent].append(Event(ne, start_s, FOREVER_S))
+    return {parent: own for parent, own in stays.items() if parent not in since_s}
+
+
+def nes_by_parent(work: Work) -> dict[str, list[str]]:
+    """Those that have ever been under it."""
+    return {parent: sorted({stay.ne for stay in own}) for parent, own in stays_by_parent(work).items()}

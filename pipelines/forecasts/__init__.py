@@ -1,1 +1,0 @@
-"""The `forecasts` table (`build`), and the `warnings` that come of it."""

@@ -1,1 +1,0 @@
-"""Keeps the lake's size in step with its rows, beside readers and writers."""

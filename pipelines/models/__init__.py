@@ -1,0 +1,1 @@
+"""Stored model versions, and which one serves a day."""

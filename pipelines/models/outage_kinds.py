@@ -1,0 +1,36 @@
+"""The `outage_kinds` table: what each model version's training found, laid out for reading."""
+
+import json
+from typing import Any
+
+from pipelines.lake.tables import MODEL_VERSIONS, OUTAGE_KINDS
+from pipelines.runtime.work import Outcome, Work
+
+_DESCRIBED_BY = 3
+
+
+def list_outage_kinds(work: Work) -> Outcome:
+    with work.lock("outage_kinds"):
+        table, versions = work.table(OUTAGE_KINDS), work.table(MODEL_VERSIONS).records()
+        numbers = sorted(version["model_version"] for version in versions)
+        if table.snapshot.built_from() == numbers:
+            return Outcome()
+        rows = [
+            kind | {"model_version": version["model_version"], "kind": number, "description": _description(kind)}
+            for version in versions
+            for number, kind in enumerate(json.loads(version["summary"])["networks"].get("faro", {}).get("kinds", ()))
+        ]
+        table.replace(OUTAGE_KINDS.table(rows), numbers)
+        return Outcome(len(rows))
+
+
+def kind_descriptions(work: Work) -> dict[tuple[int, int], str]:
+    """By model version and kind."""
+    return {(row["model_version"], row["kind"]): row["description"] for row in work.table(OUTAGE_KINDS).records()}
+
+
+def _description(kind: dict[str, Any]) -> str:
+    side_of: dict[str, str] = {}
+    for name, side in zip(kind["inputs"], kind["sides"], strict=True):
+        side_of.setdefault(name.partition(" ")[0], side)
+    return ", ".join(f"{name} {side}" for name, side in list(side_of.items())[:_DESCRIBED_BY])

@@ -1,0 +1,1 @@
+"""Running unattended: arrivals, notifications and housekeeping."""

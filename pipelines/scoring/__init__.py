@@ -1,0 +1,1 @@
+"""Scores and forecasts, shard by shard."""

@@ -1,0 +1,115 @@
+"""The `scores` table. Each task scores its shard's due bins and writes its own files."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from ml.alarms.blame import worst_kpis
+from ml.detectors.rules import stuck, unusual_silence
+from ml.series.grid import Floats, Ints, Mask
+from ml.series.series import cut
+from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
+from pipelines.ingest.edits import dated, traffic_counter
+from pipelines.ingest.names import CounterNames
+from pipelines.lake.arrays import from_floats, write_arrays
+from pipelines.lake.snapshot import DataFile
+from pipelines.lake.spans import digest
+from pipelines.lake.tables import REAL, SCORES
+from pipelines.models.scope import Scope
+from pipelines.runtime.refresh import Recipe, refresh, yielding
+from pipelines.runtime.work import Outcome, Work
+from pipelines.scoring.shards import Scoring, Shard
+
+# Above any score of an NE that reports, short of errors in the billions.
+SILENT_SCORE = 1000.0
+# Of silence that is a habit, and the most that a new NE gets.
+ORDINARY_SCORE = 1.0
+_STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
+
+
+@dated
+@yielding
+def build_scores(work: Work, days: range) -> Outcome:
+    table, scoring, grid = work.table(SCORES), Scoring(work, days), work.grid
+    elements, settled_s = scoring.elements, int(grid.start_s(work.settled_bin))
+    traffic = (written := traffic_counter(work)) and CounterNames.load(work).column(written)
+
+    def stamp(day: int, until_s: int) -> int:
+        return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s), traffic)
+
+    def task(shard: Shard) -> Callable[[], list[DataFile]]:
+        expected, first_bins = (
+            elements.expected(shard.nes, shard.stretch.bins),
+            [elements.first_bin[ne] for ne in shard.nes],
+        )
+        return partial(_write_shard, shard, expected, np.array(first_bins), work.settled_bin, traffic)
+
+    names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
+    fields = [pa.field(f"score_{name}", REAL) for name in names]
+    recipe = Recipe(fields, stamp, scoring.reads, partial(scoring.run, task=task), scoring.group, settled_s)
+    return refresh(work, table, days, elements.due, recipe)
+
+
+def _write_shard(
+    shard: Shard, expected: Mask, first_bins: Ints, settled_bin: int, traffic: str | None
+) -> list[DataFile]:
+    version, model, files = shard.version, shard.version.load(), []
+    scope = version.scope
+    for stretch, series, loaded in shard.spans():
+        scores, bins = model.score(series), stretch.bins
+        observed = series.values[:, series.lead :]
+        silent = np.isnan(observed).all(axis=2)
+        due = cut(loaded.reported, loaded.bins, bins) | cut(expected, shard.stretch.bins, bins)
+        overdue = due & ~cut(loaded.excused, loaded.bins, bins) & (np.asarray(bins) < settled_bin)
+
+        age_days = stretch.days.start - first_bins / stretch.grid.per_day
+        learning = (series.normal.days_held < FEWEST_DAYS_HELD)[:, None]
+        missed = unusual_silence(series) & ~(learning & (age_days < FEWEST_DAYS_HELD)[:, None])
+        score = np.where(learning, np.minimum(scores.score, ORDINARY_SCORE), scores.score)
+        sticks = stuck(series) & ~learning[..., None]
+        weight = np.ones(silent.shape, dtype=np.float32)
+        if traffic in scope.kpis and model.scaler.centre[index := scope.kpis.index(traffic)] > 0:
+            weight = scores.normal[..., index] / np.float32(model.scaler.centre[index])
+        columns = {
+            "score": _finite(
+                np.where(silent & ~missed, ORDINARY_SCORE, np.maximum(score, _STUCK_SCORE * sticks.any(axis=2))),
+                SILENT_SCORE,
+            ),
+            "silent": pa.array(silent.ravel()),
+            "stuck": pa.array(sticks.any(axis=2).ravel()),
+            "fading": pa.array((scores.fading & np.isfinite(scores.score)).ravel()),
+            "traffic": pa.array(weight.ravel()),
+            **_worst(scope, observed, scores.expected, np.where(sticks, _STUCK_ERROR, scores.error)),
+            "worst_error": from_floats(np.where(learning, np.nan, scores.worst_error).ravel()),
+            "confidence": from_floats(scores.confidence.ravel()),
+            "unstable": pa.array(np.repeat(series.unstable, len(bins))),
+            "outage_kind": pa.array(scores.kind.ravel(), mask=scores.kind.ravel() < 0),
+            "model_version": pa.repeat(version.number, silent.size),
+            "in_sample": pa.repeat(stretch.days.start < version.validated_until, silent.size),
+            **{
+                f"score_{name}": _finite(score, 1.0 if name == "faro" else SILENT_SCORE)
+                for name, score in scores.by_detector.items()
+            },
+        }
+        files += write_arrays(stretch, shard.nes, ~silent | overdue, columns)
+    return files
+
+
+def _worst(scope: Scope, observed: Floats, expected: np.ndarray, error: np.ndarray) -> dict[str, pa.Array]:
+    """The operator has no name for a ratio that was found, so it speaks through its successes."""
+    for index, (part, whole) in enumerate(scope.ratios, len(scope.columns)):
+        worse = error[..., index] > error[..., part]
+        expected[..., part] = np.where(worse, expected[..., index] * observed[..., whole], expected[..., part])
+        error[..., part] = np.fmax(error[..., part], error[..., index])
+    worst, has_value = worst_kpis(error[..., : len(scope.columns)])
+    listed = partial(pa.ListArray.from_arrays, np.append(0, has_value.sum(axis=2).cumsum()).astype(np.int32))
+    of_worst = {"observed": observed, "expected": expected, "errors": error}
+    return {"kpis": listed(pa.array(scope.kpis).take(worst[has_value]))} | {
+        name: listed(np.take_along_axis(cells, worst, axis=2)[has_value]) for name, cells in of_worst.items()
+    }
+
+
+def _finite(score: np.ndarray, alarming: float) -> pa.Array:
+    return pa.array(np.where(np.isfinite(score), score, alarming).astype(np.float64).ravel())
