@@ -1,5 +1,7 @@
 """How a source's files are laid out. `init` works it out once; reading converts by it and guesses nothing."""
 
+import hashlib
+import json
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -45,3 +47,31 @@ class Layout(Settings):
         if (self.counter is None) != (self.value is None):
             raise ValueError("`counter` and `value` describe a long table together. Give both or neither")
         return self
+
+
+def layout_id(layout: Layout) -> str:
+    """Changes when a file would be read differently, so that it is read again.
+
+    Lakes store these ids, so the keys, their order and the values that are left out must stay. A new setting that
+    changes how files are read goes last, and is left out where it reads them as before.
+    """
+    settings = {
+        "time": layout.time,
+        "ne": layout.ne,
+        "context": layout.context,
+        # The period moves only a stamp that marks its end.
+        "period_s": layout.period_s if layout.stamps == "end" else None,
+        "stamps": None if layout.stamps == "start" else layout.stamps,
+        "timezone": layout.timezone,
+        "object": layout.object,
+        "date_order": layout.date_order,
+        "decimal": None if layout.decimal == "." else layout.decimal,
+        "counter": layout.counter,
+        "value": layout.value,
+        "ignore": layout.ignore,
+        "sheet": layout.sheet,
+        "encoding": layout.encoding,
+    }
+    given = {key: value for key, value in settings.items() if value not in (None, ())}
+    spelled = json.dumps(given, separators=(",", ":"), ensure_ascii=False)
+    return hashlib.sha256(spelled.encode()).hexdigest()[:16]

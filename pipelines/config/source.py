@@ -1,12 +1,11 @@
 """Where a domain's files are, and what their counters mean."""
 
-import hashlib
 from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import Field, FiniteFloat
 
-from pipelines.config.layout import Layout
+from pipelines.config.layout import Layout, layout_id
 from pipelines.config.values import Duration, FormulaText, Names, Settings
 
 
@@ -51,7 +50,4 @@ class Source(Layout):
         return Layout.model_construct(**own)
 
     def layout_id(self, timezone: str, period_s: int) -> str:
-        """Changes when a file would be read differently, so that it is read again."""
-        unused = {"period_s"} if self.stamps == "start" else set()
-        spelled = self.layout(timezone, period_s).model_dump_json(exclude=unused, exclude_defaults=True)
-        return hashlib.sha256(spelled.encode()).hexdigest()[:16]
+        return layout_id(self.layout(timezone, period_s))
