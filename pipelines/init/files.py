@@ -13,6 +13,7 @@ from pipelines.config.errors import ConfigError, InputError
 from pipelines.config.values import locate
 from pipelines.ingest.discovery import Found, find_files, look_at
 from pipelines.lake import storage
+from pipelines.readers.registry import Reader, reader_for
 from pipelines.readers.unpack import members
 
 _Item = TypeVar("_Item")
@@ -63,12 +64,12 @@ def is_document(file: Found, config: Path) -> bool:
     return file.uri == str(config) or bool(_DOCUMENT.search(file.uri))
 
 
-def is_xml(uri: str) -> bool:
-    """By content; a zip counts as XML if one of its first few files is."""
-    kinds = [member.kind for member in islice(members(uri), 8)]
-    if not kinds:
+def reader_of(uri: str) -> Reader:
+    """By content; a zip goes by its first few files."""
+    first = list(islice(members(uri), 8))
+    if not first:
         raise InputError("the archive is empty. Export it again.")
-    return "xml" in kinds
+    return reader_for(first)
 
 
 def shape(name: str) -> str:

@@ -87,9 +87,8 @@ def read_excerpt(files: Sequence[Found], layout: Layout) -> Excerpt:
                 excerpt.first_s = first_s if excerpt.first_s is None else min(excerpt.first_s, first_s)
                 row_cost = max(len(chunk.counters) / _KEPT_VALUES, 1 / _KEPT_ROWS)
                 if len(rows := _rows_of(chunk, followed)[: max(int(file_room / row_cost), 0)]):
-                    excerpt.chunks.append(
-                        Chunk(chunk.nes.take(rows), chunk.time_s[rows], chunk.counters, chunk.values[:, rows])
-                    )
+                    nes, values = chunk.nes.take(rows), chunk.values[:, rows]
+                    excerpt.chunks.append(Chunk(nes, chunk.time_s[rows], chunk.counters, values, local=chunk.local))
                     file_room, room = file_room - len(rows) * row_cost, room - len(rows) * row_cost
                 read_values += chunk.values.size
                 if read_values > until_values:

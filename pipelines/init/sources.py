@@ -1,6 +1,6 @@
 """Sorts the given files into sources: a layout, a path and a sample each."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +12,13 @@ from ml.series.grid import DAY_S
 from pipelines.config.errors import ConfigError, InputError
 from pipelines.config.layout import Layout
 from pipelines.config.values import spell_duration
-from pipelines.init.files import Given, is_xml, representatives, shown
+from pipelines.init.files import Given, reader_of, representatives, shown
 from pipelines.init.findings import Findings, Hints
 from pipelines.init.paths import beside, choose_paths
 from pipelines.init.sample import Excerpt, join, read_excerpt
-from pipelines.init.tables import survey_tables
-from pipelines.init.xml import survey_xml
+from pipelines.init.surveys import survey
 from pipelines.readers.export import read_export
+from pipelines.readers.registry import READERS, TABLES, XML, Reader
 
 _MOST_SORTED, _MOST_TABLES = 200, 24
 
@@ -97,19 +97,18 @@ def _notes(
 
 def _survey(given: Given, hints: Hints) -> tuple[list[Findings], dict[str, str]]:
     """Also returns the files that cannot be read, with the reasons."""
-    xml: list[str] = []
-    tables: list[str] = []
+    by_reader: dict[Reader, list[str]] = {reader: [] for reader in READERS}
     refused: dict[str, str] = {}
 
     def refuse(uri: str, problem: str) -> None:
-        refused[uri] = f"{shown(uri)}: {problem.removeprefix(f'{uri}: ')}"
+        refused[uri] = f"{shown(uri)}: {problem.removeprefix(f'{uri}: ').removeprefix(f'{shown(uri)}: ')}"
         if uri in given.named:
             raise InputError(refused[uri]) from None
 
-    def surveyed(survey: Callable[[Sequence[str], Hints], list[Findings]], uris: list[str]) -> list[Findings]:
+    def surveyed(reader: Reader, uris: list[str]) -> list[Findings]:
         """A survey passes over what it cannot read. Surveyed alone, such a file gives its reason."""
         try:
-            found = survey(uris, hints) if uris else []
+            found = survey(reader, uris, hints) if uris else []
         except InputError as error:
             found = []
             if len(uris) == 1:
@@ -118,15 +117,16 @@ def _survey(given: Given, hints: Hints) -> tuple[list[Findings], dict[str, str]]
         read = [uri for uri in uris if any(uri in each.uris for each in found)]
         if len(read) == len(uris):
             return found
-        alone = [each for uri in uris if uri not in read for each in surveyed(survey, [uri])]
-        return surveyed(survey, read) + alone
+        alone = [each for uri in uris if uri not in read for each in surveyed(reader, [uri])]
+        return surveyed(reader, read) + alone
 
     for uri in representatives(given.files, _MOST_SORTED):
         try:
-            (xml if is_xml(uri) else tables).append(uri)
+            by_reader[reader_of(uri)].append(uri)
         except InputError as error:
             refuse(uri, str(error))
-    findings = surveyed(survey_xml, xml) + surveyed(survey_tables, representatives(tables, _MOST_TABLES))
+    by_reader[TABLES] = representatives(by_reader[TABLES], _MOST_TABLES)
+    findings = [each for reader, uris in by_reader.items() for each in surveyed(reader, uris)]
     if not findings:
         raise InputError(next(iter(refused.values())))
     return findings, refused
@@ -148,9 +148,9 @@ class _Likeness:
         return self.verdicts[uri]
 
     def _judge(self, uri: str) -> bool:
-        xml = bool(self._layout.object)
-        if is_xml(uri) != xml:
+        if reader_of(uri) is not self._reader:
             return False
+        xml = self._reader is XML
         if xml and uri in self._given.files:
             return True
         counters = self._counters(uri)
@@ -159,6 +159,10 @@ class _Likeness:
             return xml or bool(counters)
         # A neighbour must also share counters: another domain's export may be laid out alike.
         return 2 * len(counters & self._known) >= min(len(counters), len(self._known))
+
+    @cached_property
+    def _reader(self) -> Reader:
+        return reader_of(self._own[0])
 
     @cached_property
     def _known(self) -> set[str]:

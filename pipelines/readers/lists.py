@@ -10,9 +10,7 @@ import pyarrow.compute as pc
 
 from pipelines.config.errors import InputError
 from pipelines.config.layout import Layout
-from pipelines.readers.ids import attributes, clean_ids
-from pipelines.readers.opening import data_members, placed, tables_with
-from pipelines.readers.refusals import misfit
+from pipelines.readers.opening import data_members, placed
 from pipelines.readers.table import (
     CellError,
     Rows,
@@ -25,6 +23,9 @@ from pipelines.readers.table import (
     match_columns,
     shown,
 )
+from pipelines.readers.tabular.headers import tables_with
+from pipelines.readers.tabular.ids import attributes, clean_ids
+from pipelines.readers.tabular.refusals import misfit
 
 MAX_LIST_CELLS = 10_000_000
 

@@ -39,6 +39,9 @@ class Member:
     name: str
     """Its path inside a zip; otherwise empty."""
     kind: Kind
+    """`text` stands for all that is none of the others."""
+    head: bytes
+    """Its first 512 bytes, unpacked."""
     _open: _Opener
 
     def open(self) -> BinaryIO:
@@ -92,15 +95,15 @@ def _members(name: str, opener: _Opener, layers: tuple[str, ...], budget: _Budge
     if head.startswith(_GZIP):
         yield from _members(name, partial(_open_gzip, opener, budget, [0]), (*layers, "gzip"), budget)
     elif head.startswith(_ZIP):
-        yield from _zip_members(name, partial(_hold, opener) if layers else opener, layers, budget)
+        yield from _zip_members(name, head, partial(_hold, opener) if layers else opener, layers, budget)
     elif head.startswith(_OLE):
         raise InputError(f"{place}it is an old .xls workbook, or has a password. Save it as .xlsx or CSV without one.")
     elif head.startswith(_OTHER_ARCHIVES) or head[4:10] == b"1AY&SY" or head[257:263] in (b"ustar\0", b"ustar "):
         raise InputError(f"{place}it is an archive other than zip or gzip. Unpack it first.")
     elif head.startswith(b"PAR1\x15"):
-        yield Member(name, "parquet", partial(_hold, opener) if layers else opener)
+        yield Member(name, "parquet", head, partial(_hold, opener) if layers else opener)
     else:
-        yield Member(name, "xml" if _is_xml(head) else "text", opener)
+        yield Member(name, "xml" if _is_xml(head) else "text", head, opener)
 
 
 def _is_xml(head: bytes) -> bool:
@@ -109,7 +112,7 @@ def _is_xml(head: bytes) -> bool:
     return start.startswith(b"<") and start.partition(b">")[2][:1] not in (b",", b";", b"|")
 
 
-def _zip_members(name: str, opener: _Opener, layers: tuple[str, ...], budget: _Budget) -> Iterator[Member]:
+def _zip_members(name: str, head: bytes, opener: _Opener, layers: tuple[str, ...], budget: _Budget) -> Iterator[Member]:
     with ExitStack() as stack:
         # Not closed with the stack: members that outlive this loop keep it open, and it closes with the last of them.
         archive = zipfile.ZipFile(_Stream(opener(stack), stack.pop_all()))
@@ -117,7 +120,7 @@ def _zip_members(name: str, opener: _Opener, layers: tuple[str, ...], budget: _B
     # zipfile stops at an entry's declared size, so a bomb is known before any of it is unpacked.
     budget.spend(sum(entry.file_size for entry in entries), len(entries))
     if "[Content_Types].xml" in archive.NameToInfo:
-        yield Member(name, "workbook", opener)
+        yield Member(name, "workbook", head, opener)
         return
     for entry in entries:
         parts = entry.filename.replace("\\", "/").split("/")

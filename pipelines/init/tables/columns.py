@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.series.grid import Ints, Mask
-from pipelines.readers.ids import clean_ids
-from pipelines.readers.numbers import filled_cells, mostly_words, normalised, spelled_with
 from pipelines.readers.table import distinct, mask
+from pipelines.readers.tabular.ids import clean_ids
+from pipelines.readers.tabular.numbers import filled_cells, mostly_words, normalised, spelled_with
 
 
 @dataclass(frozen=True, eq=False)

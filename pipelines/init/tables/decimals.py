@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipelines.config.errors import ConfigError
-from pipelines.readers.numbers import filled_cells, normalised, spelled_with
 from pipelines.readers.table import Rows, Table, mask, shown
+from pipelines.readers.tabular.numbers import filled_cells, normalised, spelled_with
 
 
 class Marks:

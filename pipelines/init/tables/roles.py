@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from ml.series.grid import Ints
 from pipelines.init.tables.columns import Column, follows
 from pipelines.init.tables.identity import FLAG_NAME, ID_NAME
-from pipelines.readers.numbers import read_numbers
 from pipelines.readers.table import CellError
+from pipelines.readers.tabular.numbers import read_numbers
 
 _ATTRIBUTE_NAME = r"(\b(pci|tac|lac|mcc|mnc|plmn|band|lat|lon|latitude|longitude|azimuth|subnetwork)|arfcn( [du]l)?)$"
 # These cut across sites, so a fault in one place does not follow them.

@@ -9,9 +9,10 @@ from pipelines.config.errors import InputError
 from pipelines.config.layout import Layout
 from pipelines.init.tables.columns import Column
 from pipelines.init.tables.decimals import Marks
-from pipelines.readers.opening import data_members, open_tables, placed
+from pipelines.readers.opening import data_members, placed
 from pipelines.readers.stamps import readings
 from pipelines.readers.table import Table, as_text, is_remark, match_columns
+from pipelines.readers.tabular.headers import open_tables
 
 # Many rows of few columns: ids that repeat across sites may do so only far down a file that is sorted by NE.
 _MOST_CELLS = 12_000_000

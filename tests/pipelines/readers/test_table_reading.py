@@ -11,9 +11,9 @@ from pipelines.config.errors import InputError
 from pipelines.config.layout import Layout
 from pipelines.config.source import Source
 from pipelines.feedback.labels import read_labels
-from pipelines.readers import delimited
 from pipelines.readers.export import read_export
 from pipelines.readers.lists import join_nes, read_text_table
+from pipelines.readers.tabular import delimited
 from tests.support import Folder
 from tests.vendors import clean, workbook_bytes
 

@@ -13,12 +13,12 @@ from ml.series.grid import DAY_S, Floats, Ints
 from pipelines.config.errors import InputError
 from pipelines.config.layout import Layout
 from pipelines.readers.chunk import Chunk
-from pipelines.readers.ids import attributes, clean_ids
-from pipelines.readers.long import widen
-from pipelines.readers.numbers import read_numbers
-from pipelines.readers.refusals import Refusals
 from pipelines.readers.stamps import Stamps, read_hours, read_stamps
 from pipelines.readers.table import Rows, Table, distinct, is_unnamed, mask, match_columns
+from pipelines.readers.tabular.ids import attributes, clean_ids
+from pipelines.readers.tabular.long import widen
+from pipelines.readers.tabular.numbers import read_numbers
+from pipelines.readers.tabular.refusals import Refusals
 from pipelines.readers.zones import LocalTime
 
 

@@ -15,8 +15,8 @@ import pyarrow.csv
 
 from pipelines.config.errors import InputError
 from pipelines.config.layout import Layout
-from pipelines.readers.numbers import NO_VALUE
 from pipelines.readers.table import TOP_ROWS, HeaderFinder, Rows, Table, column_names, is_remark
+from pipelines.readers.tabular.numbers import NO_VALUE
 from pipelines.readers.unpack import Member
 
 MAX_LINE_CHARS = 2 << 20

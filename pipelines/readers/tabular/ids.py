@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipelines.readers.numbers import filled_cells
 from pipelines.readers.table import CellError, as_text, mask, tidy
+from pipelines.readers.tabular.numbers import filled_cells
 
 # Not `12E3`, which is as likely to be hexadecimal.
 _FLOAT = re.compile(r"\d+[.,]0|\d([.,]\d+)?[eE]\+\d\d|\d[.,]\d{6,}[eE]\d\d", re.ASCII)

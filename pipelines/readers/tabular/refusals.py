@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from ml.series.grid import Ints, Mask
 from pipelines.config.errors import InputError
-from pipelines.readers.ids import clean_ids
 from pipelines.readers.table import CellError, Rows, column_names, is_remark, is_unnamed, loose, shown
+from pipelines.readers.tabular.ids import clean_ids
 
 
 class Refusals:
