@@ -18,7 +18,7 @@ from scipy import special, stats
 from tsfresh import extract_features
 from tsfresh.feature_extraction import feature_calculators as calculators
 
-from benchmarks.measure import in_new_process, rate
+from benchmarks.measure import in_new_process, rate, timed
 from ml.features.catalogue import CURRENT, FARO, WEEKDAY, Feature
 from ml.features.compute import compute_features
 
@@ -177,8 +177,9 @@ def measure(work, nes, bins):
         expected = ours(values)
     else:
         expected = ours(values[:1])[[FARO.index(feature) for feature in ROLLED], 0, :SAMPLE]
-    np.testing.assert_allclose(work(values), expected, rtol=1e-9, atol=1e-10)
-    return rate(lambda: work(values), expected[0].size)
+    result, speed = timed(lambda: work(values), expected[0].size)
+    np.testing.assert_allclose(result, expected, rtol=1e-9, atol=1e-10)
+    return speed
 
 
 def main():

@@ -23,16 +23,7 @@ CASES = [("default", 64), ("default", 1024), ("large", 64), ("large", 256)]
 
 def plain_stepper(network):
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
-
-    def step(samples, rate, epoch):
-        optimiser.zero_grad()
-        loss = network.loss(samples, epoch)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
-        return loss.detach()
-
-    return step
+    return lambda samples, rate, epoch: training.descend(network, optimiser, samples, epoch)
 
 
 def windows_a_second(kind, size, batch, device):

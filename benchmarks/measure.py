@@ -32,6 +32,11 @@ def rate(work, count):
     return runs * count / spent
 
 
+def timed(work, count):
+    """The result of a first call, which is not timed, and the `rate` after it."""
+    return work(), rate(work, count)
+
+
 def family(pid=None):
     """The /proc folder and CPU-seconds of a process and of each below it, with those of their ended children."""
     stats = {}

@@ -11,13 +11,13 @@ from types import SimpleNamespace
 import torch
 from torch.nn import functional
 
-from benchmarks.measure import in_new_process, rate
+from benchmarks.measure import in_new_process, timed
 from ml.detectors.c_mtad_gat.network import CMtadGat
+from ml.detectors.c_mtad_gat.settings import CMtadGatSettings
 from ml.detectors.evidence import gather
 from ml.detectors.protocol import Assessment, Inputs, Layout, squashed
 from ml.model.model import Model
 from ml.series.grid import Grid
-from ml.settings import CMtadGatSettings, ModelSettings
 
 BATCH = 64
 # KPIs, the network's shape, and the (rows, bins) to score. The attention width moves the ratios most: the peer's cost
@@ -72,7 +72,7 @@ def build(kind, size):
     kpis, shape, _ = SIZES[size]
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    return kind(Layout(tuple(map(str, range(kpis))), (), (5,), 2, Grid(900)), ModelSettings(c_mtad_gat=shape))
+    return kind(Layout(tuple(map(str, range(kpis))), (), (5,), 2, Grid(900), smoothing=2), shape)
 
 
 def random_inputs(rows, bins, kpis):
@@ -81,11 +81,6 @@ def random_inputs(rows, bins, kpis):
     known, features = torch.ones_like(level, dtype=torch.bool), torch.zeros(rows, bins, 0)
     context = torch.randint(7, (rows, bins, 2)), torch.randint(6, (rows, 1)), torch.randn(rows, 2)
     return Inputs(residual, residual, residual, level, known, features, *context)
-
-
-def timed(work, count):
-    """The result of a first call, which is not timed, and how many of `count` a CPU-second then does."""
-    return work(), rate(work, count)
 
 
 def training(kind, size):

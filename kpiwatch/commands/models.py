@@ -12,7 +12,7 @@ from pipelines.runtime.work import Work
 def main(options: Namespace) -> int:
     if options.action == "list":
         rows = [row for work in chosen_domains(options) for row in _rows(work)]
-        header = ["DOMAIN", "VERSION", "LEARNED FROM", "SERVES", "CHALLENGE"]
+        header = ["DOMAIN", "VERSION", "LEARNED FROM", "SERVES", "DETECTORS", "CHALLENGE"]
         print(aligned([header, *rows]) if rows else "No model yet. Run `kpiwatch run`.")
         return 0
     work = one_domain(options)
@@ -29,15 +29,21 @@ def _rows(work: Work) -> list[list[object]]:
     for row in sorted(work.table(MODEL_VERSIONS).records(), key=lambda row: row["model_version"]):
         number = row["model_version"]
         spells = [_spell(first, stop) for version, first, stop in served if version == number]
-        serves = ", ".join(spells or ["no day"]) + " (pinned)" * (number == pinned_version(work))
+        serves = ", ".join(spells) or "no day"
+        if number == pinned_version(work):
+            serves += " (pinned)"
         learned = f"{row['trained_from']} to {to_date(day_number(row['validated_until']) - 1)}"
-        rows.append([work.name, number, learned, serves, verdicts.get(number, "")])
+        rows.append([work.name, number, learned, serves, ", ".join(row["detectors"]), verdicts.get(number, "")])
     last = max(challenges, key=lambda row: row["created_at"], default=None)
     if last and not last["challenger"]:
-        rows.append([work.name, "", "", "", last["verdict"]])
+        rows.append([work.name, "", "", "", "", last["verdict"]])
     return rows
 
 
 def _spell(first: int | None, stop: int | None) -> str:
-    edges = [first and f"from {to_date(first)}", stop and f"to {to_date(stop - 1)}"]
-    return " ".join(edge for edge in edges if isinstance(edge, str)) or "all days"
+    edges = []
+    if first:
+        edges.append(f"from {to_date(first)}")
+    if stop:
+        edges.append(f"to {to_date(stop - 1)}")
+    return " ".join(edges) or "all days"

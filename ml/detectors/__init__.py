@@ -1,5 +1,5 @@
-"""The detectors, and what they share.
+"""The detectors, a folder for each, and what they share.
 
-`protocol` says what a detector is given and must give. `ml.training` trains any of them, and `ml.model` holds them
-with their scalers. Thresholds, episodes and incidents are later stages that know no detector by name.
+A folder declares a `spec.DetectorSpec`, which `registry` collects, and holds networks that follow `protocol`.
+`ml.training` trains any of them, and `ml.model` holds them with their scalers. No later stage knows one by name.
 """

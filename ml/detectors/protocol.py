@@ -9,16 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ml.detectors.account import Account
 from ml.series.grid import Grid
-from ml.settings import ModelSettings
 
 # Networks that predict see residuals squashed into this many spreads, so they cannot follow a lasting fault.
 INPUT_BOUND = 1.5
 # How many of the first fields of `Inputs` have an axis of bins, and how many of those mark no value by NaN.
 _BY_BIN, _MEASURED = 7, 3
-
-Account = dict[str, Any]
-"""How training went, fit for JSON."""
 
 
 class Inputs(NamedTuple):
@@ -58,8 +55,10 @@ class Inputs(NamedTuple):
 
     def stretches(self, rows: Tensor, starts: Tensor, bins: int) -> "Inputs":
         """One new row, `bins` long, for each row and start. Bins past the end have no values."""
-        wanted, length = starts[:, None] + torch.arange(bins, device=starts.device), self.residual.shape[1]
-        at, past = (rows[:, None] * length + wanted.clamp(max=length - 1)).flatten(), (wanted >= length)[..., None]
+        length = self.residual.shape[1]
+        wanted = starts[:, None] + torch.arange(bins, device=starts.device)
+        past = (wanted >= length)[..., None]
+        at = (rows[:, None] * length + wanted.clamp(max=length - 1)).flatten()
         parts = [tensor.flatten(0, 1).index_select(0, at).unflatten(0, wanted.shape) for tensor in self[:_BY_BIN]]
         measured = (part.masked_fill(past, torch.nan) for part in parts[:_MEASURED])
         return Inputs(*measured, *parts[_MEASURED:], *(tensor[rows] for tensor in self[_BY_BIN:]))
@@ -80,8 +79,8 @@ class TrainingData(NamedTuple):
     """Each pair is of the training days and of the validation days."""
 
     real: tuple[Examples, Examples]
-    planted: tuple[Examples, Examples]
-    """Copies of real rows with faults planted in them."""
+    injected: tuple[Examples, Examples]
+    """Copies of real rows with faults injected into them."""
 
 
 class Assessment(NamedTuple):
@@ -106,6 +105,8 @@ class Layout:
     category_counts: tuple[int, ...]
     reals: int
     grid: Grid
+    smoothing: int
+    """Bins over which scores gather evidence."""
 
 
 Draw = Callable[[int, torch.Generator], Any]
@@ -115,7 +116,7 @@ Loop = Callable[[Draw, Draw, float], Account]
 
 
 class Learner(nn.Module, ABC):
-    """Built from a layout and settings, and stored as those and its `state_dict`, calibration included.
+    """Built from a layout and its detector's settings, and stored as those and its `state_dict`, calibration included.
 
     Using it must not change it, so that threads can share it.
     """
@@ -128,14 +129,9 @@ class Learner(nn.Module, ABC):
     """How many of a sample's bins come before its first target."""
 
     @abstractmethod
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
-        """`settings` have been through `sized`."""
+    def __init__(self, layout: Layout, settings: Any) -> None:
+        """`settings` are the detector's own `DetectorSettings`."""
         super().__init__()
-
-    @classmethod
-    def sized(cls, settings: ModelSettings, layout: Layout) -> ModelSettings:
-        """The settings with this network's sizes filled in, so that a stored model outlives a change of defaults."""
-        return settings
 
     def learn(self, data: TrainingData, loop: Loop) -> Account:
         train, validation = map(self.sampler, data.real)
@@ -169,14 +165,36 @@ class Detector(Learner):
     """(kpi,): the mean validation error, once calibrated."""
 
     @abstractmethod
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+    def __init__(self, layout: Layout, settings: Any) -> None:
         super().__init__(layout, settings)
-        self.smoothing = settings.smoothing_bins(layout.grid)
+        self.smoothing = layout.smoothing
         self.register_buffer("mean_error", torch.ones(len(layout.kpis)))
 
     @abstractmethod
     def assess(self, inputs: Inputs) -> Assessment:
         """Of the bins after the first `lead_bins`."""
+
+
+class Forecaster(Learner):
+    """A network that a detector brings in order to forecast. A `Reconstructor` judges what it foresees."""
+
+    horizon: int
+    """How many bins it forecasts at a time."""
+
+    @abstractmethod
+    def forecast(self, inputs: Inputs) -> Tensor:
+        """(row, bin, kpi, quantile) of `drift`, for the bins after `sample_lead`: low, median and high.
+
+        They are forecast `horizon` at a time, each lot from the bins before it.
+        """
+
+
+class Reconstructor(Detector):
+    """A detector that needs residuals alone, and so can judge a forecast."""
+
+    @abstractmethod
+    def reconstruct(self, residual: Tensor) -> tuple[Tensor, Tensor]:
+        """The error and the expected residual, each (row, bin, kpi), of the bins after `sample_lead`."""
 
 
 def squashed(residual: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""When an NE counts as unstable: Faro's confidence in it has fallen, and has not recovered."""
+"""When an NE counts as unstable: a detector's confidence in it has fallen, and has not recovered."""
 
 import numpy as np
 

@@ -19,7 +19,7 @@ Ints = NDArray[np.int64]
 
 _exact = njit(nogil=True, cache=True, error_model="numpy")
 # These two are inlined because a call would count references to its arrays, which costs as much as the loop.
-# The first lets sums be reordered into vector lanes; the second is for loops that never meet a NaN.
+# The first lets sums be reordered and vectorised; the second is for loops that never meet a NaN.
 _reordered = njit(
     nogil=True, cache=True, error_model="numpy", forceinline=True, fastmath={"reassoc", "contract", "nsz"}
 )
@@ -27,7 +27,7 @@ _finite = njit(nogil=True, cache=True, error_model="numpy", forceinline=True, fa
 
 _ONE = np.uint64(1)
 _TWO = np.uint64(2)
-_LANES = 8
+_VECTOR_WIDTH = 8
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 # c·log2(c) in these units fits an int64 for windows of up to 400,000 bins.
 _ENTROPY_UNIT = 2.0**40
@@ -47,8 +47,8 @@ def fewest_present(window: int) -> int:
 @_exact
 def _aligned(size: int) -> Floats:
     """Zeros that start a cache line: a vector that straddles two costs double."""
-    room = np.zeros(size + _LANES)
-    first = -np.int64(room.ctypes.data // room.itemsize) % _LANES
+    room = np.zeros(size + _VECTOR_WIDTH)
+    first = -np.int64(room.ctypes.data // room.itemsize) % _VECTOR_WIDTH
     return room[first : first + size]
 
 
@@ -109,14 +109,14 @@ def order_statistics(series: Floats, window: int, lead: int, rows: Ints, out: Fl
     bins = series.shape[1]
     fewest, start = fewest_present(window), max(0, lead - window + 1)
     packed, before = np.empty(bins), np.zeros(bins + window + 1, np.int64)
-    size = -(-window // _LANES) * _LANES
-    ranked = np.empty(2 * (size + _LANES))
+    size = -(-window // _VECTOR_WIDTH) * _VECTOR_WIDTH
+    ranked = np.empty(2 * (size + _VECTOR_WIDTH))
     r_median, r_min, r_max, r_95, r_99 = rows[0], rows[1], rows[2], rows[3], rows[4]
     r_to_min, r_to_max, r_to_90, r_cross = rows[5], rows[6], rows[7], rows[8]
     for ne in range(series.shape[0]):
         x = series[ne]
         _pack(x, window, packed, before)
-        live, spare = 0, size + _LANES
+        live, spare = 0, size + _VECTOR_WIDTH
         ranked[:] = np.inf
         ranked[live] = ranked[spare] = -np.inf
         for t in range(start, bins):
@@ -298,7 +298,7 @@ def spectral_entropy(series: Floats, window: int, lead: int, rows: Ints, out: Fl
     fewest, row, terms = fewest_present(window), rows[0], window // 2
     packed, before = np.empty(bins), np.zeros(bins + window + 1, np.int64)
     # The padding turns by zero, so it holds no power.
-    size = -(-terms // _LANES) * _LANES
+    size = -(-terms // _VECTOR_WIDTH) * _VECTOR_WIDTH
     spectra = _aligned(6 * size).reshape(3, 2, size)
     turn, values, gaps = spectra[0], spectra[1], spectra[2]
     for k in range(terms):

@@ -4,25 +4,29 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ml.detectors.registry import DETECTORS
 from ml.series.grid import Mask, Singles
 
 # Beside a weight of 1 for the networks that predict.
 _RELATIONS_WEIGHT, _QUALITY_WEIGHT = 0.7, 0.15
-# What a certain outage adds, without and with labelled outages to learn from. A doubtful one adds almost nothing.
-_FARO_WEIGHTS = (4.0, 8.0)
 
 
 def combine(by_detector: Mapping[str, Singles], usual: Mapping[str, float], unstable: Mask, labelled: bool) -> Singles:
     """Each is (row, bin). An ordinary validation bin scores about 1."""
     relative = {name: score / usual[name] for name, score in by_detector.items()}
+    specs = {name: spec for name, spec in DETECTORS.items() if name in by_detector}
+    weights = {name: spec.weight for name, spec in specs.items() if spec.weight}
     # The networks read the seasonal residuals, so that view only stands in for them.
-    predicted = np.mean(
-        [relative[name] for name in ("c_mtad_gat", "usad") if name in relative] or [relative["seasonal"]], 0
-    )
+    weights = weights or {"seasonal": 1.0}
+    predicted = sum(weight * relative[name] for name, weight in weights.items()) / sum(weights.values())
     score = (predicted + _RELATIONS_WEIGHT * relative["relations"]) / (1 + _RELATIONS_WEIGHT)
     score = score + _QUALITY_WEIGHT * relative["quality"]
-    if "faro" in by_detector:
-        score = score + ~unstable[:, None] * _FARO_WEIGHTS[labelled] * by_detector["faro"] ** 4
+    for name, spec in specs.items():
+        if spec.addition:
+            added = spec.addition(by_detector[name], labelled)
+            if spec.gives_confidence:
+                added = added * ~unstable[:, None]
+            score = score + added
     return np.asarray(score, dtype=np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Forecasts each NE's next bins, and runs USAD on the forecast."""
+"""Forecasts each NE's next bins, and has a detector judge the forecast."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,9 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ml.detectors.protocol import Inputs
-from ml.detectors.usad.forecaster import Forecaster
-from ml.detectors.usad.network import Usad
+from ml.detectors.protocol import Forecaster, Inputs, Reconstructor
 from ml.model.model import Model
 from ml.series.frame import Frame
 from ml.series.grid import Singles
@@ -28,7 +26,7 @@ class Forecast(NamedTuple):
     high: Singles
     normal: Singles
     score: Singles
-    """(row, bin): the root of USAD's largest error, were the forecast to come true. NaN where no KPI has a forecast."""
+    """(row, bin): the root of the detector's largest error, were the forecast to come true. NaN without one."""
     worst: np.ndarray
     """(row, bin): the KPI with the largest error then."""
 
@@ -36,7 +34,10 @@ class Forecast(NamedTuple):
 def forecast(model: Model, series: Series) -> Forecast:
     """The bins come in whole lots of the horizon, and no lot sees its own values or later ones."""
     weight = torch.tensor(np.where(series.bad == 0, _UNDIRECTED, 1), dtype=torch.float32, device=model.device)
-    horizon, parts = model.settings.usad.horizon_bins(series.grid), []
+    forecaster = model.forecaster
+    if forecaster is None:
+        raise ValueError("none of the model's detectors forecasts")
+    horizon, parts = forecaster.horizon, []
     # What is known of the bins to come is what was known of the last one seen.
     bins = np.arange(series.values.shape[1])
     last_seen = np.maximum(bins - (bins - series.lead) % horizon - 1, 0)
@@ -45,15 +46,14 @@ def forecast(model: Model, series: Series) -> Forecast:
     with torch.inference_mode():
         for values, _, inputs in model.prepared(series):
             part = unseen.take(slice(row, row + len(values))).between(series.lead, len(bins), model.lead_bins)
-            parts.append(_forecast(model, Frame.of(part, model.scaler), inputs, weight))
+            parts.append(_forecast(model, forecaster, Frame.of(part, model.scaler), inputs, weight))
             row += len(values)
     return Forecast(*(torch.cat(tensors).cpu().numpy() for tensors in zip(*parts, strict=True)))
 
 
-def _forecast(model: Model, frame: Frame, inputs: Inputs, weight: Tensor) -> tuple[Tensor, ...]:
-    forecaster, usad, lead = model.networks["forecast"], model.networks["usad"], model.lead_bins
-    assert isinstance(forecaster, Forecaster)
-    assert isinstance(usad, Usad)
+def _forecast(model: Model, forecaster: Forecaster, frame: Frame, inputs: Inputs, weight: Tensor) -> tuple[Tensor, ...]:
+    judge = next(detector for detector in model.detectors.values() if isinstance(detector, Reconstructor))
+    lead = model.lead_bins
     horizon, seen = forecaster.horizon, inputs.between(lead - forecaster.sample_lead)
     drift = forecaster.forecast(seen).cpu()
     # A KPI gets a forecast if it had a value in the horizon before.
@@ -64,8 +64,8 @@ def _forecast(model: Model, frame: Frame, inputs: Inputs, weight: Tensor) -> tup
 
     expected = frame.expected(median)
     future = frame.residual(median, expected)[:, lead:].unflatten(1, (-1, horizon)).to(model.device)
-    past = inputs.residual[:, lead - usad.sample_lead : -1].unfold(1, usad.sample_lead, horizon).mT
-    error, _ = usad.reconstruct(torch.cat([past, future], 2).flatten(0, 1))
+    past = inputs.residual[:, lead - judge.sample_lead : -1].unfold(1, judge.sample_lead, horizon).mT
+    error, _ = judge.reconstruct(torch.cat([past, future], 2).flatten(0, 1))
     # A degradation begins in one KPI, which a mean over all of them would hide.
     largest, worst = (error * weight).nan_to_num(-1).max(2)
     judged = (part.reshape(len(future), -1) for part in (largest.sqrt(), worst))

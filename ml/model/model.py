@@ -12,28 +12,21 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ml.detectors.c_mtad_gat.network import CMtadGat
 from ml.detectors.evidence import fading, gather
-from ml.detectors.faro.network import Faro
-from ml.detectors.protocol import Assessment, Detector, Inputs, Layout, Learner
-from ml.detectors.usad.forecaster import Forecaster
-from ml.detectors.usad.network import Usad
+from ml.detectors.protocol import Assessment, Detector, Forecaster, Inputs, Layout, Learner
+from ml.detectors.registry import DETECTORS
 from ml.detectors.vocabulary import Vocabulary
 from ml.model.combination import combine
 from ml.model.cuda import find_device
+from ml.model.settings import ModelSettings
+from ml.model.summary import Summary
 from ml.series.frame import Frame, as_singles, asinh
 from ml.series.grid import Grid, Ints, Mask, Singles
 from ml.series.scaling import Scaler
 from ml.series.series import Series
-from ml.settings import Device, ModelSettings, TrainingError
+from ml.settings import Device, TrainingError
 
 _FORMAT = 1
-# By its name in `detectors:`, the networks that each brings.
-_NETWORKS: dict[str, tuple[type[Learner], ...]] = {
-    "c_mtad_gat": (CMtadGat,),
-    "usad": (Usad, Forecaster),
-    "faro": (Faro,),
-}
 # In the largest tensor of a chunk: on a CPU it should stay in the cache.
 _CHUNK_FLOATS = {"cpu": 2**21, "cuda": 2**27}
 _CHUNK_VALUES = {"cpu": 2**18, "cuda": 2**23}
@@ -56,9 +49,9 @@ class Scores(NamedTuple):
     worst_error: Singles
     """(row, bin): the largest of a KPI's errors, in multiples of its mean validation error."""
     confidence: Singles
-    """(row, bin): Faro's; NaN without Faro."""
+    """(row, bin): NaN if no detector gives one."""
     kind: Ints
-    """(row, bin): the kind of outage that it is nearest to; -1 without Faro."""
+    """(row, bin): the kind of outage that it is nearest to; -1 if no detector tells kinds apart."""
     fading: Mask
     """(row, bin): the evidence has fallen away, and only the bins before keep the score up."""
     normal: Singles
@@ -76,8 +69,7 @@ class Model:
     device: torch.device
     usual: dict[str, float]
     """Each detector's mean score on the validation days."""
-    summary: dict[str, Any]
-    """How training went, fit for JSON."""
+    summary: Summary
 
     @classmethod
     def untrained(
@@ -91,17 +83,21 @@ class Model:
         vocabulary: Vocabulary,
         device: Device,
     ) -> "Model":
-        counts, place = tuple(map(len, vocabulary.categories.values())), find_device(device)
-        layout = Layout(tuple(kpis), tuple(features), counts, len(vocabulary.reals), grid)
-        kinds = [kind for name, kinds in _NETWORKS.items() if name in detectors for kind in kinds]
+        place = find_device(device)
+        counts = tuple(map(len, vocabulary.categories.values()))
+        layout = Layout(
+            tuple(kpis), tuple(features), counts, len(vocabulary.reals), grid, settings.smoothing_bins(grid)
+        )
+        chosen = [name for name in DETECTORS if name in detectors]
+        settings = settings.sized(chosen, grid, len(kpis))
         networks = {}
-        for kind in kinds:
-            settings = kind.sized(settings, layout)
-            # torch's layers take their first weights from the global generator, so borrow it and put it back.
-            with _BUILDING, torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(settings.seed)
-                networks[kind.name] = kind(layout, settings).to(place).eval()
-        return cls(layout, settings, scaler, vocabulary, networks, place, {}, {})
+        for name in chosen:
+            for kind in DETECTORS[name].networks():
+                # torch's layers take their first weights from the global generator, so borrow it and put it back.
+                with _BUILDING, torch.random.fork_rng(devices=[]):
+                    torch.default_generator.manual_seed(settings.seed)
+                    networks[kind.name] = kind(layout, settings.of(name)).to(place).eval()
+        return cls(layout, settings, scaler, vocabulary, networks, place, {}, Summary())
 
     def on_cpu(self) -> "Model":
         """Moves the networks themselves."""
@@ -113,6 +109,10 @@ class Model:
         return {name: network for name, network in self.networks.items() if isinstance(network, Detector)}
 
     @property
+    def forecaster(self) -> Forecaster | None:
+        return next((network for network in self.networks.values() if isinstance(network, Forecaster)), None)
+
+    @property
     def lead_bins(self) -> int:
         return self.settings.lead_bins(self.layout.grid)
 
@@ -121,15 +121,16 @@ class Model:
         with torch.inference_mode():
             parts = [self._score(*part, np.abs(series.bad) == 1) for part in self.prepared(series)]
         by_detector, details = map(_concatenated, zip(*parts, strict=True))
-        score = combine(by_detector, self.usual, series.unstable, self.summary.get("labelled", False))
+        score = combine(by_detector, self.usual, series.unstable, self.summary.labelled)
         return Scores(score, by_detector, **details)
 
     def confidence(self, series: Series) -> Singles:
-        """Faro's alone."""
-        if "faro" not in self.detectors:
+        """As in `score`, but runs only the detector that gives it."""
+        givers = [detector for name, detector in self.detectors.items() if DETECTORS[name].gives_confidence]
+        if not givers:
             return np.full(series.values[:, series.lead :, 0].shape, np.nan, dtype=np.float32)
         with torch.inference_mode():
-            parts = [self.assess(self.detectors["faro"], inputs).confidence for *_, inputs in self.prepared(series)]
+            parts = [self.assess(givers[0], inputs).confidence for *_, inputs in self.prepared(series)]
         return torch.cat([part for part in parts if part is not None]).cpu().numpy()
 
     def prepared(self, series: Series) -> Iterator[tuple[Tensor, Frame, Inputs]]:
@@ -144,9 +145,8 @@ class Model:
             part = series.take(slice(row, row + step)).between(series.lead, bins, self.lead_bins)
             values, frame = as_singles(part.values), Frame.of(part, self.scaler)
             residual = frame.residual(values, frame.expected(values))
-            centre, width = (
-                torch.from_numpy(a)[:, None] for a in (part.normal.feature_centre, part.normal.feature_width)
-            )
+            centre = torch.from_numpy(part.normal.feature_centre)[:, None]
+            width = torch.from_numpy(part.normal.feature_width)[:, None]
             features = asinh(((as_singles(part.features) - centre) / width).nan_to_num().clamp(-1e3, 1e3))
             inputs = Inputs(
                 residual,
@@ -162,7 +162,8 @@ class Model:
 
     def assess(self, detector: Detector, inputs: Inputs) -> Assessment:
         """Of the bins after `lead_bins`, in blocks that suit the device."""
-        (rows, bins, _), lead = inputs.residual.shape, self.lead_bins
+        rows, bins, _ = inputs.residual.shape
+        lead = self.lead_bins
         block = max(_CHUNK_FLOATS[self.device.type] // detector.floats_per_bin, 2 * detector.lead_bins, 1)
         width = min(bins - lead, block)
         height = max(block // (width + detector.smoothing), 1)
@@ -179,7 +180,7 @@ class Model:
 
     def _score(self, values: Tensor, frame: Frame, inputs: Inputs, directed: Mask) -> tuple[_Arrays, _Arrays]:
         """Each detector's score, and by name the fields of `Scores` that follow `by_detector`."""
-        lead, smoothing = self.lead_bins, self.settings.smoothing_bins(self.layout.grid)
+        lead, smoothing = self.lead_bins, self.layout.smoothing
         views = {"seasonal": inputs.residual, "relations": inputs.unexplained}
         assessed = {name: self.assess(detector, inputs) for name, detector in self.detectors.items()}
         recent = {name: view[:, lead - smoothing + 1 :] for name, view in views.items()}
@@ -197,14 +198,14 @@ class Model:
             # Without a normal of the NE's own, the network's guess from its context is the better one.
             guess = torch.nn.functional.pad(predictor.expected.cpu(), (0, 0, lead, 0))
             expected = expected.where(frame.known[:, lead:], frame.values(guess, frame.normal)[:, lead:])
-        nothing = torch.full(error.shape[:2], torch.nan)
-        faro = assessed.get("faro", Assessment(nothing, confidence=nothing, kind=torch.full(nothing.shape, -1)))
+        confidences = (a.confidence for a in assessed.values() if a.confidence is not None)
+        kinds = (a.kind for a in assessed.values() if a.kind is not None)
         details = {
             "error": error,
             "expected": expected,
             "worst_error": predictor.error.nan_to_num().amax(2),
-            "confidence": faro.confidence,
-            "kind": faro.kind,
+            "confidence": next(confidences, torch.full(error.shape[:2], torch.nan)),
+            "kind": next(kinds, torch.full(error.shape[:2], -1)),
             "fading": fading(list(recent.values()), smoothing),
             "normal": frame.normal[:, lead:],
         }
@@ -221,7 +222,7 @@ class Model:
             "settings": self.settings.model_dump(),
             "vocabulary": asdict(self.vocabulary),
             "usual": self.usual,
-            "summary": self.summary,
+            "summary": self.summary.model_dump(exclude_unset=True),
         }
         files = {
             "model.json": json.dumps(description, indent=1, allow_nan=False).encode(),
@@ -253,7 +254,7 @@ class Model:
         )
         for name, network in model.networks.items():
             network.load_state_dict(safetensors.torch.load(files[f"{name}.safetensors"]))
-        return replace(model, usual=stored["usual"], summary=stored["summary"])
+        return replace(model, usual=stored["usual"], summary=Summary.model_validate(stored["summary"]))
 
 
 def _on_cpu(tensors: Mapping[str, Any]) -> _Arrays:

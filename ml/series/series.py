@@ -77,7 +77,7 @@ class Series:
     context: Sequence[Mapping[str, str]]
     """Each row's inventory attributes, as text."""
     unstable: Mask
-    """(row,): Faro's confidence in the NE has stayed low."""
+    """(row,): a detector's confidence in the NE has stayed low."""
     bad: Singles
     """(kpi,): −1 if only low values are a fault, 1 if only high ones, else 0. It is ½ for a count of failures: only
     high values are a fault, but they may become normal as the traffic grows."""

@@ -1,4 +1,4 @@
-"""A simulated network, and the record of the faults planted in it."""
+"""A simulated network, and the record of the faults injected into it."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +73,7 @@ class Network:
         for kind, nes, bins in plan:
             self._check_inside(bins)
             if not nes or not set(nes) <= set(self.nes):
-                raise ValueError(f"cannot plant a fault on {nes!r}; list NEs of this network, like [{self.nes[0]!r}]")
+                raise ValueError(f"cannot inject a fault on {nes!r}; list NEs of this network, like [{self.nes[0]!r}]")
             rows = [self.nes.index(ne) for ne in nes]
             during = slice(bins.start - self.bins.start, bins.stop - self.bins.start)
             values[rows, during], counters = inject(kind, values[rows, during], strength)
@@ -82,7 +82,7 @@ class Network:
 
     def _check_inside(self, bins: range) -> None:
         if bins.step != 1 or not self.bins.start <= bins.start < bins.stop <= self.bins.stop:
-            raise ValueError(f"cannot plant a fault in bins {bins}; give consecutive grid bins within {self.bins}")
+            raise ValueError(f"cannot inject a fault in bins {bins}; give consecutive grid bins within {self.bins}")
 
 
 def simulate(grid: Grid, days: range, sites: int, seed: int) -> Network:

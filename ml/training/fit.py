@@ -7,16 +7,19 @@ from functools import partial
 import numpy as np
 import torch
 
-from ml.detectors.protocol import Account, Draw, Examples, Inputs, Learner, TrainingData
+from ml.detectors.account import Account
+from ml.detectors.protocol import Draw, Examples, Inputs, Learner, TrainingData
 from ml.detectors.vocabulary import Vocabulary
 from ml.features.catalogue import Feature
 from ml.model.combination import robust_mean
 from ml.model.model import Model
+from ml.model.settings import ModelSettings
+from ml.model.summary import Summary
 from ml.series.frame import Frame
 from ml.series.grid import Ints
 from ml.series.scaling import Scaler
 from ml.series.series import Rows, Series
-from ml.settings import VIEW_NAMES, ModelSettings, TrainingError
+from ml.settings import VIEW_NAMES, TrainingError
 from ml.training import loop as training
 from ml.training.injection import inject_faults, with_values
 
@@ -46,13 +49,16 @@ class Sample:
     def take(self, rows: Rows) -> "Sample":
         return replace(self, series=self.series.take(rows), outage=self.outage[rows])
 
-    def planted(self, model: Model, seed: int) -> "Sample":
+    def with_injected_faults(self, model: Model, seed: int) -> "Sample":
         """Rows without a labelled outage, with faults of our own."""
-        clean = np.flatnonzero(~self.outage.any(axis=1) | self.outage.any(axis=1).all())
-        rng, row_values = np.random.default_rng(seed), self.outage.shape[1] * (len(self.kpis) + len(self.features))
-        series = self.series.take(rng.choice(clean, min(_INJECTED_VALUES // row_values + 1, 4 * len(clean) + 100)))
+        in_outage = self.outage.any(axis=1)
+        clean = np.arange(len(self.series)) if in_outage.all() else np.flatnonzero(~in_outage)
+        row_values = self.outage.shape[1] * (len(self.kpis) + len(self.features))
+        count = min(_INJECTED_VALUES // row_values + 1, 4 * len(clean) + 100)
+        rng = np.random.default_rng(seed)
+        series = self.series.take(rng.choice(clean, count))
         spread = Frame.of(series, model.scaler).spread.double().numpy()
-        values, lasted = inject_faults(series, spread, model.settings.smoothing_bins(series.grid), rng)
+        values, lasted = inject_faults(series, spread, model.layout.smoothing, rng)
         series = with_values(series, values, self.kpis, self.features, self.feature_window)
         return replace(self, series=series, outage=lasted)
 
@@ -70,13 +76,16 @@ def fit_model(
                 f"The {days} days hold no value of any watched KPI. Add data, or move `train.until` later."
             )
     series, columns = train.series, [feature.column for feature in train.features]
-    vocabulary = Vocabulary.fit(series.context if settings.c_mtad_gat.context else [])
+    vocabulary = Vocabulary.fit(series.context if settings.reads_context else [])
     model = Model.untrained(
         train.kpis, columns, series.grid, detectors, settings, Scaler.fit(series), vocabulary, settings.device
     )
     data = TrainingData(
         (_examples(model, _with_new_nes(train)), _examples(model, _with_new_nes(validation))),
-        (_examples(model, train.planted(model, settings.seed)), _examples(model, validation.planted(model, 0))),
+        (
+            _examples(model, train.with_injected_faults(model, settings.seed)),
+            _examples(model, validation.with_injected_faults(model, 0)),
+        ),
     )
     steps = settings.steps or training.default_steps(len(series) * series.grid.per_day, settings.batch)
 
@@ -84,15 +93,15 @@ def fit_model(
         return training.train(network, draw, draw_held_out, max(round(share * steps), 1), settings, progress)
 
     runs = {name: network.learn(data, partial(loop, network)) for name, network in model.networks.items()}
-    summary = {
-        "parameters": sum(weight.numel() for network in model.networks.values() for weight in network.parameters()),
-        "device": model.device.type,
-        "steps": sum(run["steps"] for run in runs.values()),
-        "categorical": list(vocabulary.categories),
-        "real": list(vocabulary.reals),
-        "labelled": bool(train.outage.any()),
-        "networks": runs,
-    }
+    summary = Summary(
+        parameters=sum(weight.numel() for network in model.networks.values() for weight in network.parameters()),
+        device=model.device.type,
+        steps=sum(run.steps for run in runs.values()),
+        categorical=tuple(vocabulary.categories),
+        real=tuple(vocabulary.reals),
+        labelled=bool(train.outage.any()),
+        networks=runs,
+    )
     # Calibrated where it will score.
     return replace(_calibrated(model.on_cpu(), validation.some(_CALIBRATION_BINS).series), summary=summary)
 

@@ -1,4 +1,4 @@
-"""Plants faults in a domain's own days, so that networks can be taught and judged without labels."""
+"""Injects faults into a domain's own days, so that networks can be trained and judged without labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +11,8 @@ from ml.series.grid import Floats, Ints
 from ml.series.series import Series
 
 _SLOW_SHARE = 0.4
+# Of the sudden faults: those that strike the traffic, and those that scale values, the former among them.
+_TRAFFIC_SHARE, _SCALED_SHARE = 0.3, 0.7
 # A KPI whose normal swings by this share over the day follows the traffic.
 _SWING = 0.1
 
@@ -25,21 +27,33 @@ def inject_faults(series: Series, spread: Floats, pace: int, rng: np.random.Gene
         start = int(rng.integers(series.lead // 2, series.lead + min(4 * pace, bins - series.lead)))
         while start < bins:
             slow = rng.random() < _SLOW_SHARE
-            length = int(rng.integers(15, 60) if slow else rng.integers(2 * pace, 8 * pace))
+            if slow:
+                length = int(rng.integers(15, 60))
+                depth = np.arange(1, length + 1) / length
+            else:
+                length = int(rng.integers(2 * pace, 8 * pace))
+                depth = np.ones(length)
             during = np.s_[row, start : start + length]
-            depth = (np.arange(1, length + 1) / length if slow else np.ones(length))[: bins - start, None]
+            depth = depth[: bins - start, None]
             # What declines slowly is most often the traffic.
-            manner, struck = rng.random() ** (2 if slow else 1), rng.permutation(kpis) < round(kpis ** rng.random())
-            if manner < 0.3 and follows_traffic[row].any():
+            manner = rng.random() ** (2 if slow else 1)
+            struck = rng.permutation(kpis) < round(kpis ** rng.random())
+            if manner < _TRAFFIC_SHARE and follows_traffic[row].any():
                 struck = follows_traffic[row]
-            if manner < 0.7:
-                factor = max(rng.uniform(-0.1, 0.7), 0) if rng.random() < 0.75 else rng.uniform(1.5, 4)
-                values[during] *= 1 + struck * depth * (factor - 1)
+            if manner < _SCALED_SHARE:
+                values[during] *= 1 + struck * depth * (_factor(rng) - 1)
             else:
                 values[during] += struck * depth * spread[during] * rng.uniform(3, 20, kpis)
             lasted[during] = np.arange(1, len(depth) + 1)
             start += length + int(rng.integers(2 * pace, 6 * pace))
     return values, lasted
+
+
+def _factor(rng: np.random.Generator) -> float:
+    """Mostly a fall, at times to nothing; otherwise a surge."""
+    if rng.random() < 0.75:
+        return max(rng.uniform(-0.1, 0.7), 0)
+    return rng.uniform(1.5, 4)
 
 
 def with_values(

@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ml.detectors.protocol import Account, Draw, Learner
+from ml.detectors.account import Account, CurvePoint
+from ml.detectors.protocol import Draw, Learner
 from ml.model.cuda import ReplayedStep
-from ml.settings import ModelSettings, TrainingError
+from ml.settings import SharedSettings, TrainingError
 
 _LEARNING_RATE = 5e-3
 _WEIGHT_DECAY = 0.05
@@ -25,6 +26,16 @@ def default_steps(samples: int, batch: int) -> int:
     return min(max(20 * samples // batch, 200), 1500)
 
 
+def descend(network: Learner, optimiser: torch.optim.Optimizer, samples: Any, epoch: float | Tensor) -> Tensor:
+    """One step down the clipped gradient. Gives the loss."""
+    optimiser.zero_grad()
+    loss = network.loss(samples, epoch)
+    loss.backward()
+    torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+    optimiser.step()
+    return loss.detach()
+
+
 def stepper(network: Learner) -> Callable[[Any, float, float], Tensor]:
     """Takes one step on some samples, at a learning rate and in an epoch, and gives the loss."""
     on_gpu = next(network.parameters()).is_cuda
@@ -32,12 +43,7 @@ def stepper(network: Learner) -> Callable[[Any, float, float], Tensor]:
 
     def step(samples: Any, rate: float | Tensor, epoch: float | Tensor) -> Tensor:
         optimiser.param_groups[0]["lr"] = rate
-        optimiser.zero_grad()
-        loss = network.loss(samples, epoch)
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        optimiser.step()
-        return loss.detach()
+        return descend(network, optimiser, samples, epoch)
 
     return ReplayedStep(step) if on_gpu else step
 
@@ -47,7 +53,7 @@ def train(
     draw: Draw,
     draw_held_out: Draw,
     steps: int,
-    settings: ModelSettings,
+    settings: SharedSettings,
     progress: Callable[[str], None],
 ) -> Account:
     """Leaves the network with the weights that did best on validation. An epoch is the steps between two checks."""
@@ -59,7 +65,7 @@ def train(
     # Wide layers diverge at the rate that suits narrow ones.
     peak_rate = _LEARNING_RATE * min(1, (1e5 / sum(weight.numel() for weight in network.parameters())) ** 0.5)
     check_every = math.ceil(steps / checks)
-    curve: list[dict[str, float]] = []
+    curve: list[CurvePoint] = []
     losses: list[Tensor] = []
     best_loss, best_step, best_weights = math.inf, 0, {}
     for step in range(1, steps + 1):
@@ -78,7 +84,7 @@ def train(
             raise TrainingError(f"The loss of {network.name} is not finite by step {step}. {_MEND}")
         if not all(weight.isfinite().all() for weight in network.parameters()):
             raise TrainingError(f"A weight of {network.name} is not finite by step {step}. {_MEND}")
-        curve.append({"step": step, "train_loss": train_loss, "validation_loss": validation_loss})
+        curve.append(CurvePoint(step=step, train_loss=train_loss, validation_loss=validation_loss))
         progress(f"{network.name}: step {step} of {steps}, loss {train_loss:.4f}, validation {validation_loss:.4f}")
         if validation_loss < best_loss:
             best_loss, best_step = validation_loss, step
@@ -86,4 +92,4 @@ def train(
         elif step - best_step >= _PATIENCE * check_every:
             break
     network.load_state_dict(best_weights)
-    return {"steps": curve[-1]["step"], "best_step": best_step, "validation_loss": best_loss, "curve": curve}
+    return Account(steps=curve[-1].step, best_step=best_step, validation_loss=best_loss, curve=curve)

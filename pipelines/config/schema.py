@@ -4,13 +4,14 @@ import re
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
+from ml.model.settings import ModelSettings
 from ml.series.grid import DAY_S, Grid
-from ml.settings import DETECTOR_NAMES, NORMAL_DAYS, DetectorName, ModelSettings
+from ml.settings import DETECTOR_NAMES, NORMAL_DAYS
 from pipelines.config.checks import Check
 from pipelines.config.days import day_number
 from pipelines.config.effects import DATED, HARMLESS, NEXT_MODEL, OF_SOURCE, OnEdit, Reach, recomputes
@@ -20,6 +21,12 @@ from pipelines.config.values import Duration, FormulaText, Location, Names, Peri
 
 CONFIG_FORMAT = 1
 MOST_WATCHED = 100
+
+if TYPE_CHECKING:
+    DetectorName = str
+else:
+    DetectorName = Literal[DETECTOR_NAMES]
+_DETECTOR_CHOICES = ", ".join(f"`{name}`" for name in DETECTOR_NAMES)
 
 
 def identifier(name: str) -> str:
@@ -134,7 +141,7 @@ class Domain(Settings):
         None, description="A table of planned work: `ne` (or a parent), `start, end`."
     )
     detectors: Annotated[tuple[DetectorName, ...], BeforeValidator(as_list), NEXT_MODEL] = Field(
-        DETECTOR_NAMES, description="Any of `c_mtad_gat`, `usad` (with the forecast) and `faro`. Default: all."
+        DETECTOR_NAMES, description=f"Any of {_DETECTOR_CHOICES}. Default: all."
     )
     train: Training = Field(Training(), description="Which days the model learns from.")
     model: Annotated[ModelSettings, NEXT_MODEL] = Field(

@@ -1,8 +1,7 @@
 """The `outage_kinds` table: what each model version's training found, laid out for reading."""
 
-import json
-from typing import Any
-
+from ml.detectors.account import OutageKind
+from ml.model.summary import Summary
 from pipelines.lake.tables import MODEL_VERSIONS, OUTAGE_KINDS
 from pipelines.runtime.work import Outcome, Work
 
@@ -15,11 +14,11 @@ def list_outage_kinds(work: Work) -> Outcome:
         numbers = sorted(version["model_version"] for version in versions)
         if table.snapshot.built_from() == numbers:
             return Outcome()
-        rows = [
-            kind | {"model_version": version["model_version"], "kind": number, "description": _description(kind)}
-            for version in versions
-            for number, kind in enumerate(json.loads(version["summary"])["networks"].get("faro", {}).get("kinds", ()))
-        ]
+        rows = []
+        for version in versions:
+            for number, kind in enumerate(Summary.from_json(version["summary"]).outage_kinds):
+                about = {"model_version": version["model_version"], "kind": number, "description": _description(kind)}
+                rows.append(kind.model_dump() | about)
         table.replace(OUTAGE_KINDS.table(rows), numbers)
         return Outcome(len(rows))
 
@@ -29,8 +28,8 @@ def kind_descriptions(work: Work) -> dict[tuple[int, int], str]:
     return {(row["model_version"], row["kind"]): row["description"] for row in work.table(OUTAGE_KINDS).records()}
 
 
-def _description(kind: dict[str, Any]) -> str:
+def _description(kind: OutageKind) -> str:
     side_of: dict[str, str] = {}
-    for name, side in zip(kind["inputs"], kind["sides"], strict=True):
+    for name, side in zip(kind.inputs, kind.sides, strict=True):
         side_of.setdefault(name.partition(" ")[0], side)
     return ", ".join(f"{name} {side}" for name, side in list(side_of.items())[:_DESCRIBED_BY])

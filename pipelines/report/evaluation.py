@@ -78,11 +78,13 @@ def _auc_pr(
     for name, own in events_of.items():
         labelled[rows_of[name]] = labelled_bins(time_s[rows_of[name]], period_s, own)
     struck = [rows_of[name] for name in events_of if labelled[rows_of[name]].any()]
-    scores = {name: score for name in columns if not np.isnan(score := to_floats(rows[name])).any()}
-    return (
-        {
-            name: float(np.mean([average_precision(score[own], labelled[own]) for own in struck] or np.nan))
-            for name, score in scores.items()
-        },
-        {name: average_precision(score, labelled) for name, score in scores.items()},
-    )
+    mean, pooled = {}, {}
+    for name in columns:
+        score = to_floats(rows[name])
+        # A detector that only some of the serving models have cannot be compared with the others.
+        if np.isnan(score).any():
+            continue
+        by_ne = [average_precision(score[own], labelled[own]) for own in struck]
+        mean[name] = float(np.mean(by_ne)) if by_ne else np.nan
+        pooled[name] = average_precision(score, labelled)
+    return mean, pooled

@@ -1,8 +1,6 @@
 """The `challenges` table. An accepted model carries its challenge in its `summary`, so one commit stores both."""
 
-import json
-from typing import Any
-
+from ml.model.summary import Challenge, Summary
 from pipelines.config.days import to_date, to_datetime
 from pipelines.lake.tables import CHALLENGES, MODEL_VERSIONS
 from pipelines.runtime.work import Work
@@ -16,16 +14,17 @@ def record_accepted(work: Work) -> None:
     with work.lock("challenges"):
         table = work.table(CHALLENGES)
         last = table.mark(_LAST_ACCEPTED)
-        rows = [
-            version | contest | {"challenger": version["model_version"]}
-            for version in work.table(MODEL_VERSIONS).records()
-            if version["model_version"] > last and (contest := json.loads(version["summary"]).get("challenge"))
-        ]
+        rows = []
+        for version in work.table(MODEL_VERSIONS).records():
+            if version["model_version"] <= last:
+                continue
+            if contest := Summary.from_json(version["summary"]).challenge:
+                rows.append(version | contest.model_dump() | {"challenger": version["model_version"]})
         if rows:
             table.append(CHALLENGES.table(rows), (_LAST_ACCEPTED, max(row["challenger"] for row in rows)))
 
 
-def record_turned_down(work: Work, contest: dict[str, Any], validated_until: int) -> None:
+def record_turned_down(work: Work, contest: Challenge, validated_until: int) -> None:
     when = {"created_at": to_datetime(work.now_s), "validated_until": to_date(validated_until)}
     with work.lock("challenges"):
-        work.table(CHALLENGES).append(CHALLENGES.table([contest | when]))
+        work.table(CHALLENGES).append(CHALLENGES.table([contest.model_dump() | when]))

@@ -1,10 +1,11 @@
 """A model's training curves as a picture, for Dagster's UI."""
 
 import io
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from ml.detectors.account import CurvePoint
+from ml.model.summary import Summary
 from pipelines.lake import storage
 from pipelines.lake.tables import MODEL_VERSIONS
 from pipelines.models.versions import ModelVersion
@@ -16,23 +17,24 @@ def training_picture(work: Work, version: ModelVersion) -> bytes | None:
     uri = f"{version.folder}/training.png"
     with suppress(FileNotFoundError):
         return storage.read_bytes(uri)
-    networks = next(
-        json.loads(r["summary"]) for r in work.table(MODEL_VERSIONS).records() if r["model_version"] == version.number
-    )["networks"]
-    if not (curves := {name: run["curve"] for name, run in networks.items() if run.get("curve")}):
+    row = next(row for row in work.table(MODEL_VERSIONS).records() if row["model_version"] == version.number)
+    curves = {name: account.curve for name, account in Summary.from_json(row["summary"]).networks.items()}
+    if not curves:
         return None
 
-    storage.write_bytes(uri, picture := _plot(curves))
+    picture = _plot(curves)
+    storage.write_bytes(uri, picture)
     return picture
 
 
-def _plot(curves: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
+def _plot(curves: Mapping[str, Sequence[CurvePoint]]) -> bytes:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(2.8 * len(curves), 2.4), layout="constrained")
     for axes, (name, curve) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
-        for loss in ("train", "validation"):
-            axes.plot([point["step"] for point in curve], [point[f"{loss}_loss"] for point in curve], ".-", label=loss)
+        steps = [point.step for point in curve]
+        axes.plot(steps, [point.train_loss for point in curve], ".-", label="train")
+        axes.plot(steps, [point.validation_loss for point in curve], ".-", label="validation")
         axes.set(title=name, xlabel="step")
     figure.axes[0].legend(frameon=False)
     picture = io.BytesIO()

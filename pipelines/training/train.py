@@ -5,6 +5,7 @@ import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from ml.model.summary import Challenge
 from ml.settings import TrainingError
 from pipelines.config.days import to_date
 from pipelines.config.errors import KpiwatchError, NotYetError, some
@@ -59,7 +60,7 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     import torch
 
     from ml.training.fit import fit_model
-    from ml.training.validation import Verdict, challenge, validation_peaks
+    from ml.training.validation import challenge, validation_peaks
 
     free_local_workers()
     keep_freed_memory()
@@ -74,15 +75,15 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
     until, summary = about["validation"][-1] + 1, model.summary
     if champion:
         if edited := edits_since_training(work):
-            verdict = Verdict(True, f"accepted, because the settings have changed: {some(edited, 3)}")
+            contest = Challenge.waived(f"the settings have changed: {some(edited, 3)}")
         else:
-            verdict = challenge(champion, model, validation)
-        work.log.info(f"model: {verdict.verdict}")
-        contest = asdict(verdict) | {"champion": versions[-1].number}
-        if not verdict.accepted:
+            contest = challenge(champion, model, validation)
+        work.log.info(f"model: {contest.verdict}")
+        contest = contest.model_copy(update={"champion": versions[-1].number})
+        if not contest.accepted:
             record_turned_down(work, contest, until)
             return False
-        summary = summary | {"challenge": contest}
+        summary = summary.model_copy(update={"challenge": contest})
     serves_from = max(until, first_free_day(work, versions)) if versions else until
     row = {
         "serves_from": to_date(serves_from),
@@ -92,10 +93,10 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
         "kpis": train.kpis,
         "features": [json.dumps(asdict(feature)) for feature in train.features],
         "detectors": list(model.detectors),
-        "horizon_bins": model.settings.usad.horizon_bins(work.grid) if "usad" in model.detectors else None,
+        "horizon_bins": None if model.forecaster is None else model.forecaster.horizon,
         "lead_bins": model.lead_bins,
         "period_s": work.grid.period_s,
-        "summary": json.dumps(summary),
+        "summary": summary.to_json(),
     }
     files = model.to_files() | {VALIDATION_FILE: safetensors.numpy.save(validation_peaks(model, validation))}
     store_version(work, next_version_number(work), files, row)
@@ -103,9 +104,12 @@ def _train(work: Work, versions: list[ModelVersion]) -> bool:
 
 
 def _warn_if_outdated(work: Work, version: ModelVersion) -> None:
-    changed = {"watch": bool(work.domain.watch) and set(watched(work)) != set(version.scope.columns)}
-    changed["detectors"] = set(work.domain.detectors) != set(version.detectors)
-    for setting in filter(changed.get, changed):
+    changed = []
+    if work.domain.watch and set(watched(work)) != set(version.scope.columns):
+        changed.append("watch")
+    if set(work.domain.detectors) != set(version.detectors):
+        changed.append("detectors")
+    for setting in changed:
         work.log.warning(f"`{setting}` has changed since the model was trained. Launch the job {work.name}_retrain.")
 
 

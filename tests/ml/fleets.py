@@ -6,10 +6,11 @@ import numpy as np
 
 from ml.features.catalogue import Feature
 from ml.features.compute import compute_features
+from ml.model.settings import ModelSettings
 from ml.normals.fit import fit_normal
 from ml.series.grid import Grid
 from ml.series.series import Normal, Series
-from ml.settings import DETECTOR_NAMES, ModelSettings
+from ml.settings import DETECTOR_NAMES
 from ml.training.fit import Sample, fit_model
 
 HOURLY = Grid(3600)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ml.detectors.account import Account
 from ml.detectors.c_mtad_gat import cpu_kernels
 from ml.detectors.c_mtad_gat.layers import ConditionedConvolution, ContextEmbedding, GraphAttention
+from ml.detectors.c_mtad_gat.settings import CONVOLUTION_LEAD_BINS, CMtadGatSettings
 from ml.detectors.evidence import gather
 from ml.detectors.protocol import (
-    Account,
     Assessment,
     Detector,
     Inputs,
@@ -22,7 +23,6 @@ from ml.detectors.protocol import (
     masked_loss,
     squashed,
 )
-from ml.settings import CONVOLUTION_LEAD_BINS, ModelSettings
 
 # Shares hidden in training: of KPIs, so that the decoder learns their relations instead of copying each,
 # and of categories, so that an unknown one is ordinary.
@@ -39,31 +39,26 @@ class Batch(NamedTuple):
 class CMtadGat(Detector):
     name = "c_mtad_gat"
 
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+    def __init__(self, layout: Layout, settings: CMtadGatSettings) -> None:
         super().__init__(layout, settings)
-        own, kpis = settings.c_mtad_gat, len(layout.kpis)
-        hidden, attention = own.hidden_width(kpis), own.attention
-        self.window, self.horizon = own.window_bins(layout.grid), own.horizon
+        kpis = len(layout.kpis)
+        hidden, attention = settings.hidden_width(kpis), settings.attention
+        self.window, self.horizon = settings.window_bins(layout.grid), settings.horizon
         self.sample_lead = CONVOLUTION_LEAD_BINS + self.window
         # The oldest smoothed bin was forecast from the window that ends just before it.
         self.lead_bins = self.smoothing - 1 + self.sample_lead
         self.sample_bins = self.sample_lead + self.horizon
         self.floats_per_bin = max(attention * max(kpis, self.window) ** 2, 3 * self.window * max(hidden, kpis))
 
-        self.context = ContextEmbedding(layout, own.embedding) if own.context else None
-        self.convolution = ConditionedConvolution(kpis, 3 * kpis + 1, hidden, own.embedding if own.context else None)
+        embedding = settings.embedding if settings.context else None
+        self.context = ContextEmbedding(layout, embedding) if embedding else None
+        self.convolution = ConditionedConvolution(kpis, 3 * kpis + 1, hidden, embedding)
         self.feature_attention = GraphAttention(kpis, self.window, attention)
         self.temporal_attention = GraphAttention(self.window, kpis, attention)
         self.encoder = nn.GRU(3 * kpis, hidden, batch_first=True)
         self.forecaster = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, self.horizon * kpis))
         self.decoder = nn.GRU(hidden, hidden, batch_first=True)
         self.decoder_output = nn.Linear(hidden, kpis)
-
-    @classmethod
-    def sized(cls, settings: ModelSettings, layout: Layout) -> ModelSettings:
-        own = settings.c_mtad_gat
-        sizes = {"window": own.window_bins(layout.grid), "hidden": own.hidden_width(len(layout.kpis))}
-        return settings.model_copy(update={"c_mtad_gat": own.model_copy(update=sizes)})
 
     def learn(self, data: TrainingData, loop: Loop) -> Account:
         train, validation = map(self.sampler, data.real)

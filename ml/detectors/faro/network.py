@@ -9,18 +9,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ml.detectors.account import Account, Cycle, OutageKind
 from ml.detectors.evidence import trailing_mean
 from ml.detectors.faro.outage_kinds import MOST_KINDS, describe_kinds, find_kinds
-from ml.detectors.protocol import Account, Assessment, Detector, Draw, Examples, Inputs, Layout, Loop, TrainingData
+from ml.detectors.faro.settings import FaroSettings
+from ml.detectors.protocol import Assessment, Detector, Draw, Examples, Inputs, Layout, Loop, TrainingData
 from ml.series.frame import asinh
-from ml.settings import ModelSettings
 
 EMBEDDING = 16
 _EASY_AFTER_S = 600
 _MOST_SAMPLES = 120_000
 # Of each class. The loss takes every triplet, so this many make four million.
 _LARGEST_BATCH = 128
-# A planted fault is easy once it stands out from this share of the real bins. Real bins beyond that may be outages.
+# An injected fault is easy once it stands out from this share of the real bins. Real bins beyond that may be outages.
 _ORDINARY = 0.997
 # Of the ordinary bins, at most this share get a probability above a half.
 _FALSE_SHARE = 0.003
@@ -38,8 +39,8 @@ class Samples(NamedTuple):
 
     x: Tensor
     faulty: Tensor
-    """In a labelled or planted outage."""
-    planted: Tensor
+    """In a labelled or injected outage."""
+    injected: Tensor
     easy: Tensor
     unstable: Tensor
 
@@ -55,9 +56,9 @@ class Faro(Detector):
     kinds: Tensor
     """(kind, embedding); zeros beyond those that were found."""
 
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+    def __init__(self, layout: Layout, settings: FaroSettings) -> None:
         super().__init__(layout, settings)
-        self.margin, self.cycles = settings.faro.margin, settings.faro.cycles
+        self.margin, self.cycles = settings.margin, settings.cycles
         self.easy_after = max(_EASY_AFTER_S // layout.grid.period_s, 1)
         self.spans = (1, (self.smoothing + 1) // 2, self.smoothing, 2 * self.smoothing)
         self.lead_bins = self.spans[-1] - 1
@@ -81,12 +82,14 @@ class Faro(Detector):
 
     def assess(self, inputs: Inputs) -> Assessment:
         embedding = self.embed(self._encoder_input(inputs))
-        probability, absent = self._probability(embedding), inputs.residual[:, self.lead_bins :].isnan().all(2)
+        probability = self._probability(embedding)
+        absent = inputs.residual[:, self.lead_bins :].isnan().all(2)
         likeness = (embedding @ self.kinds.T).masked_fill(~self.kinds.any(1), -torch.inf)
         half_height = torch.lerp(self.half_heights[0], self.half_heights[1], (10 * probability - 8).clamp(0, 1))
+        confidence = 1 / (1 + (self._height(embedding) / half_height).square())
         return Assessment(
             probability.masked_fill(absent, torch.nan),
-            confidence=(1 / (1 + (self._height(embedding) / half_height).square())).masked_fill(absent, torch.nan),
+            confidence=confidence.masked_fill(absent, torch.nan),
             kind=likeness.argmax(2).masked_fill(absent | ~self.kinds.any(), -1),
         )
 
@@ -97,16 +100,17 @@ class Faro(Detector):
         """The triplet loss over every triplet in the batch, whose first half is normal and second half outages."""
         embedding, half = self.embed(samples), len(samples) // 2
         squared = (2 - 2 * embedding @ embedding.T).view(2, half, 2, half)
-        alike, unlike = torch.cat([squared[0, :, 0], squared[1, :, 1]]), torch.cat([squared[0, :, 1], squared[1, :, 0]])
+        alike = torch.cat([squared[0, :, 0], squared[1, :, 1]])
+        unlike = torch.cat([squared[0, :, 1], squared[1, :, 0]])
         triplets = (alike[:, :, None] - unlike[:, None, :] + self.margin).relu().mean()
         return triplets + _COMPACTNESS * alike[:half].mean()
 
     def learn(self, data: TrainingData, loop: Loop) -> Account:
         """Easy samples first; then CL-Clustering labels the difficult ones afresh in each cycle, until a plateau."""
-        train, validation = map(self._samples, data.real, data.planted)
+        train, validation = map(self._samples, data.real, data.injected)
         held_out = _balanced(validation, validation.faulty, validation.easy)
         outage, usable = train.faulty, train.easy
-        cycles: list[dict[str, float]] = []
+        cycles: list[Cycle] = []
         for cycle in range(self.cycles + 1):
             account = loop(_balanced(train, outage, usable), held_out, 0.2 if cycle else 0.6)
             with torch.no_grad():
@@ -115,68 +119,74 @@ class Faro(Detector):
                     self.centroids[index] = embedding[members].sum(0) / members.sum().clamp(min=1)
                 accuracy = self._accuracy(validation)
             self_labelled = int((usable & ~train.easy).sum())
-            cycles.append({"steps": account["steps"], "self_labelled": self_labelled, "accuracy": accuracy})
+            cycles.append(Cycle(steps=account.steps, self_labelled=self_labelled, accuracy=accuracy))
             # The first cycle has not seen the unstable NEs at all.
             rivals = cycles[1:] if train.unstable.any() else cycles
-            if accuracy >= max((earlier["accuracy"] for earlier in rivals), default=0):
-                best = account, {name: tensor.clone() for name, tensor in self.state_dict().items()}
-            if cycle and accuracy < cycles[-2]["accuracy"] + _PLATEAU:
+            if accuracy >= max((earlier.accuracy for earlier in rivals), default=0):
+                best_account = account
+                best_weights = {name: tensor.clone() for name, tensor in self.state_dict().items()}
+            if cycle and accuracy < cycles[-2].accuracy + _PLATEAU:
                 break
             outage, usable = self._self_label(embedding, train)
-        self.load_state_dict(best[1])
+        self.load_state_dict(best_weights)
         kinds = self._settle(train, validation)
-        return best[0] | {"steps": sum(cycle["steps"] for cycle in cycles), "cycles": cycles, "kinds": kinds}
+        steps = sum(cycle.steps for cycle in cycles)
+        return best_account.model_copy(update={"steps": steps, "cycles": cycles, "kinds": kinds})
 
     def _self_label(self, embedding: Tensor, samples: Samples) -> tuple[Tensor, Tensor]:
         """Which samples are outages, and which have a label at all."""
         nearer_outage = -self._distances(embedding).diff(dim=-1)[:, 0]
         outage = samples.faulty.where(samples.easy, nearer_outage > self.margin)
-        # The faint start of a known outage is no example of the normal, or detection would only get later.
         # What has kept an NE in doubt for half a day, and is no clear outage, is its new normal.
-        return outage, samples.easy | outage | ((nearer_outage <= -self.margin) | samples.unstable) & ~samples.faulty
+        normal = (nearer_outage <= -self.margin) | samples.unstable
+        # The faint start of a known outage is no example of the normal, or detection would only get later.
+        normal &= ~samples.faulty
+        return outage, samples.easy | outage | normal
 
-    def _settle(self, train: Samples, validation: Samples) -> list[Account]:
+    def _settle(self, train: Samples, validation: Samples) -> list[OutageKind]:
         """Sets the prior, the scale of confidence and the kinds of outage, and describes the kinds."""
-        x, faulty, planted, easy, _ = map(torch.cat, zip(train, validation, strict=True))
+        x, faulty, injected, easy, _ = map(torch.cat, zip(train, validation, strict=True))
         with torch.no_grad():
             embedding = self.embed(x)
-            if (ordinary := ~planted & ~faulty & easy).any():
+            if (ordinary := ~injected & ~faulty & easy).any():
                 to_normal, to_outage = self._distances(embedding[ordinary]).clamp(min=1e-6).unbind(1)
                 self.prior.copy_((to_outage / to_normal).quantile(_FALSE_SHARE).clamp(0.1, 1))
             for index, side in enumerate((ordinary, faulty & easy)):
                 if side.any():
                     self.half_heights[index] = (3 * self._height(embedding[side]).median()).clamp(min=1e-6)
             outage = self._probability(embedding) > 0.5
-            real = outage & ~planted
+            real = outage & ~injected
             chosen = real if real.sum() >= _FEWEST_REAL_OUTAGE_BINS else real | (outage & faulty)
             centres, members = find_kinds(embedding[chosen])
             self.kinds[: len(centres)] = centres
         by_kind = [x[chosen][rows] for rows in members]
         kinds = describe_kinds(lambda x: self._probability(self.embed(x)), by_kind, self.input_names)
-        shares = (float(planted[chosen][rows].float().mean()) for rows in members)
-        return [kind | {"planted_share": share} for kind, share in zip(kinds, shares, strict=True)]
+        shares = (float(injected[chosen][rows].float().mean()) for rows in members)
+        return [kind.model_copy(update={"planted_share": share}) for kind, share in zip(kinds, shares, strict=True)]
 
     def _accuracy(self, samples: Samples) -> float:
         """Balanced, with the difficult outages counted too."""
         right = (self._probability(self.embed(samples.x)) > 0.5) == samples.faulty
         return float(torch.stack([right[side].float().mean() for side in (samples.faulty, ~samples.faulty)]).nanmean())
 
-    def _samples(self, real: Examples, planted: Examples) -> Samples:
-        (x, lasted, unstable), (planted_x, planted_lasted, _) = map(self._flattened, (real, planted))
-        size, planted_size = (part[:, len(self.input_names) :].abs() for part in (x, planted_x))
+    def _samples(self, real: Examples, injected: Examples) -> Samples:
+        x, lasted, unstable = self._flattened(real)
+        injected_x, injected_lasted, _ = self._flattened(injected)
+        size, injected_size = (part[:, len(self.input_names) :].abs() for part in (x, injected_x))
         bound = size[(lasted == 0) | (lasted > 0).all()].quantile(_ORDINARY, dim=0)
-        fall, planted_fall = (part[:, len(self.input_names) + 2 :: 3] for part in (x, planted_x))
-        planted_stands_out = (planted_size > bound).any(1) | (planted_fall < fall.quantile(0.01, dim=0)).any(1)
-        easy = (lasted >= self.easy_after).where(lasted > 0, ~unstable & (size <= 2 * bound).all(1))
-        planted_easy = (planted_lasted == 0) | (planted_lasted >= self.easy_after) & planted_stands_out
-        is_planted = torch.arange(len(x) + len(planted_x), device=x.device) >= len(x)
-        faulty = torch.cat([lasted, planted_lasted]) > 0
+        fall, injected_fall = (part[:, len(self.input_names) + 2 :: 3] for part in (x, injected_x))
+        injected_stands_out = (injected_size > bound).any(1) | (injected_fall < fall.quantile(0.01, dim=0)).any(1)
+        plainly_normal = ~unstable & (size <= 2 * bound).all(1)
+        easy = torch.where(lasted > 0, lasted >= self.easy_after, plainly_normal)
+        injected_easy = (injected_lasted == 0) | ((injected_lasted >= self.easy_after) & injected_stands_out)
+        is_injected = torch.arange(len(x) + len(injected_x), device=x.device) >= len(x)
+        faulty = torch.cat([lasted, injected_lasted]) > 0
         return Samples(
-            torch.cat([x, planted_x]),
+            torch.cat([x, injected_x]),
             faulty,
-            is_planted,
-            torch.cat([easy, planted_easy]),
-            functional.pad(unstable, (0, len(planted_x))),
+            is_injected,
+            torch.cat([easy, injected_easy]),
+            functional.pad(unstable, (0, len(injected_x))),
         )
 
     def _flattened(self, examples: Examples) -> tuple[Tensor, Tensor, Tensor]:
@@ -222,12 +232,13 @@ class Faro(Detector):
 def _balanced(samples: Samples, outage: Tensor, usable: Tensor) -> Draw:
     """Draws normal samples, and then as many outages."""
     normal, outages = usable & ~outage, usable & outage
-    # A class may have no samples of the special kind or, with too little data, none at all.
-    pools = [
-        next(mask for mask in (wanted, whole, torch.ones_like(usable)) if mask.any()).nonzero()[:, 0]
-        for whole, special in ((normal, samples.unstable), (outages, samples.faulty & ~samples.planted))
-        for wanted in (whole & special, whole)
-    ]
+    real_outages = samples.faulty & ~samples.injected
+    pools = []
+    for whole, special in ((normal, samples.unstable), (outages, real_outages)):
+        # A class may have no samples of the special kind or, with too little data, none at all.
+        members = whole if whole.any() else torch.ones_like(usable)
+        special_members = whole & special if (whole & special).any() else members
+        pools += [special_members.nonzero()[:, 0], members.nonzero()[:, 0]]
 
     def draw(count: int, generator: torch.Generator) -> Tensor:
         count = min(count, _LARGEST_BATCH)

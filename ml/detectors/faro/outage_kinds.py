@@ -1,11 +1,12 @@
 """Groups outages into kinds by HDBSCAN on their embeddings, and says which inputs make each kind, by SHAP and LIME."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+from ml.detectors.account import OutageKind
 
 MOST_KINDS = 12
 _MOST_CLUSTERED = 1500
@@ -38,24 +39,25 @@ def find_kinds(embedding: Tensor) -> tuple[Tensor, list[Tensor]]:
 
 
 @torch.no_grad()
-def describe_kinds(predict: Predict, by_kind: Sequence[Tensor], names: Sequence[str]) -> list[dict[str, Any]]:
+def describe_kinds(predict: Predict, by_kind: Sequence[Tensor], names: Sequence[str]) -> list[OutageKind]:
     """`by_kind` holds each kind's inputs, for which 0 is normal. Only the first of the inputs have `names`."""
-    generator, total, kinds = torch.Generator().manual_seed(0), sum(map(len, by_kind)), []
+    generator = torch.Generator().manual_seed(0)
+    total = sum(map(len, by_kind))
+    kinds = []
     for members in by_kind:
         examples = members[:: len(members) // _EXPLAINED + 1]
-        shap, lime = (
-            torch.stack([way(predict, x, generator) for x in examples]).mean(0) for way in (shapley, local_fit)
-        )
+        shap = torch.stack([shapley(predict, x, generator) for x in examples]).mean(0)
+        lime = torch.stack([local_fit(predict, x, generator) for x in examples]).mean(0)
         top = shap[: len(names)].argsort(descending=True)[:_LISTED].tolist()
         sides = ["high" if side > 0 else "low" for side in members.mean(0)[top].tolist()]
         kinds.append(
-            {
-                "share": len(members) / total,
-                "inputs": [names[index] for index in top],
-                "sides": sides,
-                "shap": shap[top].tolist(),
-                "lime": lime[top].tolist(),
-            }
+            OutageKind(
+                share=len(members) / total,
+                inputs=[names[index] for index in top],
+                sides=sides,
+                shap=shap[top].tolist(),
+                lime=lime[top].tolist(),
+            )
         )
     return kinds
 

@@ -3,24 +3,25 @@
 import torch
 from torch import Tensor, nn
 
-from ml.detectors.protocol import Account, Draw, Examples, Inputs, Layout, Learner, Loop, TrainingData, masked_mean
+from ml.detectors.account import Account
+from ml.detectors.protocol import Draw, Examples, Forecaster, Inputs, Layout, Loop, TrainingData, masked_mean
+from ml.detectors.usad.settings import UsadSettings
 from ml.series.frame import asinh
-from ml.settings import ModelSettings
 
 QUANTILES = (0.05, 0.5, 0.95)
-# Healthy days alone would teach it that every deviation fades.
+# From healthy days alone it would learn that every deviation fades.
 _INJECTED_SHARE = 0.2
 
 
-class Forecaster(Learner):
+class LstmForecaster(Forecaster):
     name = "forecast"
     levels: Tensor
 
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+    def __init__(self, layout: Layout, settings: UsadSettings) -> None:
         super().__init__(layout, settings)
         kpis = len(layout.kpis)
-        self.sample_lead = settings.usad.history_bins(layout.grid)
-        self.horizon = settings.usad.horizon_bins(layout.grid)
+        self.sample_lead = settings.history_bins(layout.grid)
+        self.horizon = settings.horizon_bins(layout.grid)
         self.sample_bins = self.sample_lead + self.horizon
         self.wide, self.narrow = nn.LSTM(kpis, 64, batch_first=True), nn.LSTM(64, 32, batch_first=True)
         self.dense = nn.Linear(32, self.horizon * kpis * len(QUANTILES))
@@ -32,8 +33,8 @@ class Forecaster(Learner):
         self.register_buffer("levels", torch.tensor(QUANTILES), persistent=False)
 
     def learn(self, data: TrainingData, loop: Loop) -> Account:
-        def mixed(real: Examples, planted: Examples) -> Draw:
-            healthy, faulty = self.sampler(real), self.sampler(planted, outages=True)
+        def mixed(real: Examples, injected: Examples) -> Draw:
+            healthy, faulty = self.sampler(real), self.sampler(injected, outages=True)
 
             def draw(count: int, generator: torch.Generator) -> Tensor:
                 share = int(_INJECTED_SHARE * count)
@@ -41,7 +42,7 @@ class Forecaster(Learner):
 
             return draw
 
-        train, validation = map(mixed, data.real, data.planted)
+        train, validation = map(mixed, data.real, data.injected)
         return loop(train, validation, 0.5)
 
     def loss(self, samples: Tensor, epoch: float | Tensor) -> Tensor:
@@ -51,10 +52,6 @@ class Forecaster(Learner):
         return masked_mean(torch.maximum(self.levels * miss, (self.levels - 1) * miss).mean(3), present)
 
     def forecast(self, inputs: Inputs) -> Tensor:
-        """(row, bin, kpi, quantile) of `drift`, for the bins after `sample_lead`.
-
-        They are forecast `horizon` at a time, each lot from the bins before it.
-        """
         past = inputs.drift[:, :-1].unfold(1, self.sample_lead, self.horizon)
         quantiles = self._quantiles(past.flatten(0, 1).mT).sort(3).values.clamp(-8, 8).sinh()
         return quantiles.unflatten(0, past.shape[:2]).flatten(1, 2)

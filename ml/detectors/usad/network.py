@@ -5,19 +5,19 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from ml.detectors.evidence import gather
-from ml.detectors.protocol import INPUT_BOUND, Assessment, Detector, Inputs, Layout, masked_mean, squashed
-from ml.settings import ModelSettings
+from ml.detectors.protocol import INPUT_BOUND, Assessment, Inputs, Layout, Reconstructor, masked_mean, squashed
+from ml.detectors.usad.settings import UsadSettings
 
 _HIDDEN = 64
 _LATENT = 16
 
 
-class Usad(Detector):
+class Usad(Reconstructor):
     name = "usad"
 
-    def __init__(self, layout: Layout, settings: ModelSettings) -> None:
+    def __init__(self, layout: Layout, settings: UsadSettings) -> None:
         super().__init__(layout, settings)
-        self.window, self.alpha = settings.usad.window_bins(layout.grid), settings.usad.alpha
+        self.window, self.alpha = settings.window_bins(layout.grid), settings.alpha
         self.sample_bins, self.sample_lead = self.window, self.window - 1
         self.lead_bins = self.sample_lead + self.smoothing - 1
         self.floats_per_bin = size = self.window * len(layout.kpis)
@@ -53,8 +53,10 @@ class Usad(Detector):
         kpis, observed = residual.shape[2], residual[:, self.sample_lead :]
         windows = squashed(residual).flatten(1).unfold(1, self.window * kpis, kpis)
         whole = _bounded(self.first(self.encoder(windows)))
+        first = whole[..., -kpis:]
+        # Of the second decoder's last layer, only the newest bin's outputs are needed.
         hidden, last = self.second[:-1](self.encoder(whole)), self.second[-1]
-        first, second = whole[..., -kpis:], _bounded(hidden @ last.weight[-kpis:].T + last.bias[-kpis:])  # type: ignore[index]
+        second = _bounded(hidden @ last.weight[-kpis:].T + last.bias[-kpis:])  # type: ignore[index]
         error = torch.lerp((observed - second).square(), (observed - first).square(), self.alpha) / self.mean_error
         return error, torch.lerp(second, first, self.alpha)
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 from ml.detectors.faro.outage_kinds import describe_kinds, find_kinds, local_fit, shapley
 from ml.detectors.stability import judge_stability
 from ml.metrics import average_precision
-from ml.settings import ModelSettings
+from ml.model.settings import ModelSettings
 from ml.training.fit import fit_model
 from tests.ml.fleets import HOURLY, changed, fleet, sample_of, series_of
 
@@ -40,14 +40,14 @@ def test_probability_and_confidence_follow_from_the_two_centroids(model, series)
 
 
 def test_cl_clustering_labels_difficult_samples_and_stops_at_a_plateau(model):
-    cycles = model.summary["networks"]["faro"]["cycles"]
-    assert cycles[0]["self_labelled"] == 0 < cycles[1]["self_labelled"]
-    gains = np.diff([cycle["accuracy"] for cycle in cycles])
+    cycles = model.summary.networks["faro"].cycles
+    assert cycles[0].self_labelled == 0 < cycles[1].self_labelled
+    gains = np.diff([cycle.accuracy for cycle in cycles])
     assert (gains[:-1] > 0).all()
     assert gains[-1] < 0.002 or len(cycles) == 4
 
 
-def test_labels_teach_it_an_outage_too_faint_to_be_planted():
+def test_it_learns_from_labels_an_outage_too_faint_to_be_injected():
     def with_outages(values, days):
         lasted = np.zeros(values.shape[:2], dtype=np.int64)
         for ne in range(len(values)):
@@ -114,4 +114,4 @@ def test_shap_agrees_with_all_orders_enumerated_and_lime_with_a_linear_model():
 def test_a_kind_is_described_by_the_inputs_that_make_it():
     by_kind = [torch.tensor([[1.0, 0, 0, 0, 0]] * 3), torch.tensor([[0.0, 0, 0, 0, -1]])]
     kinds = describe_kinds(predict, by_kind, "abcde")
-    assert [(k["inputs"][0], k["sides"][0], k["share"]) for k in kinds] == [("a", "high", 0.75), ("e", "low", 0.25)]
+    assert [(k.inputs[0], k.sides[0], k.share) for k in kinds] == [("a", "high", 0.75), ("e", "low", 0.25)]

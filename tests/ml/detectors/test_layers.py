@@ -6,9 +6,9 @@ from benchmarks.network import Peer, random_inputs
 from ml.detectors.c_mtad_gat import cpu_kernels
 from ml.detectors.c_mtad_gat.layers import ConditionedConvolution
 from ml.detectors.c_mtad_gat.network import CMtadGat
+from ml.detectors.c_mtad_gat.settings import CMtadGatSettings
 from ml.detectors.protocol import Layout
 from ml.series.grid import Grid
-from ml.settings import CMtadGatSettings, ModelSettings
 
 # KPIs, window, hidden, attention, rows: the least there can be, the default, and sizes that fill no vector evenly.
 each_size = pytest.mark.parametrize("size", [(1, 2, 4, 1, 1), (40, 8, 48, 4, 64), (7, 21, 13, 9, 19)])
@@ -23,8 +23,8 @@ def _seeded():
 
 def build(size, kind=CMtadGat):
     kpis, window, hidden, attention, _ = size
-    settings = ModelSettings(c_mtad_gat=CMtadGatSettings(window=window, hidden=hidden, attention=attention))
-    network = kind(Layout(tuple(map(str, range(kpis))), (), (5,), 2, Grid(900)), settings)
+    settings = CMtadGatSettings(window=window, hidden=hidden, attention=attention)
+    network = kind(Layout(tuple(map(str, range(kpis))), (), (5,), 2, Grid(900), smoothing=2), settings)
     for layer in (network.feature_attention, network.temporal_attention):
         torch.nn.init.normal_(layer.bias)
     return network

@@ -18,17 +18,15 @@ def trained():
 
 
 def losses(model):
-    curves = (run["curve"] for run in model.summary["networks"].values())
-    return [[point["train_loss"], point["validation_loss"]] for curve in curves for point in curve]
+    curves = (run.curve for run in model.summary.networks.values())
+    return [[point.train_loss, point.validation_loss] for curve in curves for point in curve]
 
 
 def test_the_same_settings_give_the_same_model_on_either_device(trained, series):
     cpu, gpu = trained.values()
-    assert gpu.summary["device"] == "cuda"
+    assert gpu.summary.device == "cuda"
     assert gpu.settings.model_dump(exclude={"device"}) == cpu.settings.model_dump(exclude={"device"})
-    assert [gpu.summary[key] for key in ("parameters", "steps")] == [
-        cpu.summary[key] for key in ("parameters", "steps")
-    ]
+    assert (gpu.summary.parameters, gpu.summary.steps) == (cpu.summary.parameters, cpu.summary.steps)
     np.testing.assert_allclose(losses(gpu), losses(cpu), rtol=1e-2)
     np.testing.assert_allclose(gpu.score(series).score, cpu.score(series).score, rtol=1e-2)
 
@@ -55,5 +53,5 @@ def test_scores_on_a_gpu_are_those_of_a_cpu(model, series):
 
 def test_the_largest_batch_trains():
     model = train(*fleet(0), steps=60, device="cuda", batch=1024)
-    first, *_, last = model.summary["networks"]["c_mtad_gat"]["curve"]
-    assert last["validation_loss"] < first["validation_loss"]
+    first, *_, last = model.summary.networks["c_mtad_gat"].curve
+    assert last.validation_loss < first.validation_loss

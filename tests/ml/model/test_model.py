@@ -1,4 +1,3 @@
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,11 +6,13 @@ import torch
 from pydantic import ValidationError
 
 from ml.detectors.c_mtad_gat.network import CMtadGat
+from ml.detectors.c_mtad_gat.settings import CMtadGatSettings
 from ml.detectors.protocol import Layout
 from ml.model import model as model_module
 from ml.model.model import Model
+from ml.model.settings import ModelSettings
 from ml.series.grid import DAY_S, Grid
-from ml.settings import DETECTOR_NAMES, VIEW_NAMES, CMtadGatSettings, ModelSettings, TrainingError
+from ml.settings import DETECTOR_NAMES, VIEW_NAMES, TrainingError
 from tests.ml.fleets import changed, fleet, series_of, train
 
 each_detector = pytest.mark.parametrize("name", [*DETECTOR_NAMES, "seasonal", "relations"])
@@ -87,7 +88,7 @@ def test_it_is_stored_as_json_and_safetensors(model, series):
     assert {name.rpartition(".")[2] for name in files} == {"json", "safetensors"}
     assert b"ml." not in files["model.json"]
     loaded = Model.from_files(files, device="cpu")
-    assert (loaded.layout, loaded.summary) == (model.layout, json.loads(json.dumps(model.summary)))
+    assert (loaded.layout, loaded.summary) == (model.layout, model.summary)
     for name in ("score", "error", "expected"):
         np.testing.assert_array_equal(getattr(loaded.score(series), name), getattr(model.score(series), name))
 
@@ -103,7 +104,7 @@ def test_training_repeats_exactly_and_leaves_the_global_seed_alone():
 
 def test_training_stops_when_validation_no_longer_improves():
     noise = np.random.default_rng(0).normal(size=(1, 72, 4))
-    assert train(noise, [{}], validation_days=1, detectors=["c_mtad_gat"], steps=480).summary["steps"] < 480
+    assert train(noise, [{}], validation_days=1, detectors=["c_mtad_gat"], steps=480).summary.steps < 480
 
 
 def test_awkward_counters_give_finite_scores():
@@ -166,8 +167,8 @@ def test_wrong_settings_are_refused(wrong):
 
 
 def test_the_papers_size_can_be_configured():
-    settings = ModelSettings(c_mtad_gat=CMtadGatSettings(window=100, hidden=528, attention=64))
-    network = CMtadGat(Layout(tuple("abcdefghijkl"), (), (), 0, Grid(300)), settings)
+    settings = CMtadGatSettings(window=100, hidden=528, attention=64)
+    network = CMtadGat(Layout(tuple("abcdefghijkl"), (), (), 0, Grid(300), smoothing=6), settings)
     assert sum(weight.numel() for weight in network.parameters()) == pytest.approx(4.9e6, abs=5e4)
 
 

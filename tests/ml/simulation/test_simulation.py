@@ -112,7 +112,7 @@ def test_some_faults_are_varied_and_stay_in_their_days(grid, seed):
     assert any(fault.bins[0] // grid.per_day != fault.bins[-1] // grid.per_day for fault in faults)
 
 
-def test_a_fault_that_cannot_be_planted_is_refused(network):
+def test_a_fault_that_cannot_be_injected_is_refused(network):
     with pytest.raises(ValueError, match="choose from"):
         network.with_fault("flood", network.nes[:1], network.bins[:4])
     with pytest.raises(ValueError, match="list NEs"):
