@@ -85,7 +85,7 @@ def _requests(instance: dg.DagsterInstance, work: Work, launched: dict[str, int]
     idle = arrivals.feed_is_live and not (live and work.now_s < live[0].update_timestamp.timestamp() + _IDLE_S)
     if arrivals.files != launched.get(tags.LIVE) or idle or _retry_is_due(live, work.now_s):
         launched[tags.LIVE] = arrivals.files
-        assets = [dg.AssetKey([work.name, asset]) for step in STEPS if step.live for asset in step.assets]
+        assets = [dg.AssetKey([work.name, asset]) for step in STEPS if step.live for asset in step.writes]
         yield _request(work, tags.LIVE, to_date(yesterday), assets)
     # The first live run reads the files, and so tells which older days there are.
     free = live and (not catch_up or catch_up[0].dagster_run.is_finished)

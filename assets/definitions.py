@@ -10,14 +10,11 @@ from assets.domain import step_assets
 from assets.resources import Project
 from pipelines.config.load import load_config
 from pipelines.config.schema import Config
-from pipelines.steps import STEPS
+from pipelines.steps import AGAIN, CHOOSE_FEATURES, RETRAIN, STEPS
 
-_AGAIN = {
-    "retrain": (
-        ("windows", "model", "outage_kinds", "thresholds"),
-        "Trains a new model. Unless it is worse, it serves the days that have not been scored yet.",
-    ),
-    "choose_features": (("feature_library",), "Chooses the features anew. The next model reads them."),
+_PURPOSES = {
+    RETRAIN: "Trains a new model. Unless it is worse, it serves the days that have not been scored yet.",
+    CHOOSE_FEATURES: "Chooses the features anew. The next model reads them.",
 }
 
 
@@ -34,19 +31,19 @@ def build_definitions(config: Config, loggers: dict[str, dg.LoggerDefinition] | 
         again = {
             purpose: dg.define_asset_job(
                 f"{name}_{purpose}",
-                dg.AssetSelection.assets(*([name, asset] for asset in selection)),
+                dg.AssetSelection.assets(*([name, asset] for asset in AGAIN[purpose])),
                 description=description,
                 run_tags={
                     tags.DOMAIN: name,
                     tags.AGAIN: purpose,
-                    **(domain.train.tags if purpose == "retrain" else {}),
+                    **(domain.train.tags if purpose == RETRAIN else {}),
                 },
             )
-            for purpose, (selection, description) in _AGAIN.items()
+            for purpose, description in _PURPOSES.items()
         }
         jobs += [job, *again.values()]
         schedules.append(nightly_schedule(name, domain, job))
-        sensors += [files_sensor(name, job), retraining_sensor(name, again["retrain"])]
+        sensors += [files_sensor(name, job), retraining_sensor(name, again[RETRAIN])]
     return dg.Definitions(
         assets=assets,
         jobs=jobs,

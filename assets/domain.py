@@ -18,7 +18,7 @@ from pipelines.counters.checks.suites import BLOCKING
 from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
 from pipelines.runtime.work import Outcome
-from pipelines.steps import Step
+from pipelines.steps import Request, Step, run_step
 
 _ERRORS = (FILES_CHECK, *BLOCKING)
 
@@ -27,7 +27,7 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
     specs = [
         dg.AssetSpec(
             [name, asset],
-            deps=[dg.AssetKey([name, other]) for other in step.after],
+            deps=[dg.AssetKey([name, other]) for other in step.reads],
             description=f"A row: {table.row} {table.more_columns}".strip() if table.columns else table.row,
             group_name=name,
             metadata={"dagster/column_schema": _columns(table)} if table.columns else {},
@@ -35,27 +35,25 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             partitions_def=day_partitions(domain) if step.by_day else None,
             skippable=True,
         )
-        for asset, table in step.assets.items()
+        for asset, table in step.writes.items()
     ]
     checks = [dg.AssetCheckSpec(check, asset=specs[0].key) for check in step.checks]
 
     @dg.multi_asset(
-        name=f"{name}__{specs[0].key.path[-1]}",
+        name=f"{name}__{step.name}",
         specs=specs,
         check_specs=checks,
         # One run for a whole backfill: Spark starts once, and the step commits its days as it goes.
         backfill_policy=dg.BackfillPolicy.single_run() if step.by_day else None,
     )
-    def run_step(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
+    def materialise(context: dg.AssetExecutionContext, project: Project) -> Iterator[Any]:
         started = time.perf_counter()
-        asked_again = [context.run.tags.get(tags.AGAIN) == step.again] if step.again else []
-        if step.again == "retrain":
-            asked_again.append(tags.REASON in context.run.tags)
         try:
             work = project.work(name, context.log)
-            with guarded(context, work, specs[0].key.path[-1]):
+            with guarded(context, work, step.name):
                 days = days_of_run(context, work) if step.by_day else range(0)
-                result = step.call(work, *([days] if step.by_day else asked_again))
+                asked = Request(days, context.run.tags.get(tags.AGAIN), tags.REASON in context.run.tags)
+                outcomes = run_step(work, step, asked)
         except NotYetError as reason:
             context.log.warning(str(reason))
             # Dagster wants each check's result, also where there was nothing to check.
@@ -65,8 +63,7 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             if isinstance(error, BlockedError):
                 yield from _check_results(error.checks)
             raise dg.Failure(str(error), {"exit_status": error.exit_status}, allow_retries=False) from None
-        outcomes = result if isinstance(result, tuple) else (result,)
-        for spec, outcome in zip(specs, outcomes, strict=True):
+        for spec, outcome in zip(specs, outcomes.values(), strict=True):
             metadata = {"rows_written": outcome.rows, "seconds": round(time.perf_counter() - started, 2)}
             metadata |= {fact: _shown(value) for fact, value in outcome.facts.items()}
             _record_days(context, spec.key, days, outcome)
@@ -77,7 +74,7 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
                     context.log.warning(f"Flagged by the check {check}: {found[0]}{more}.")
             yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata, check_results=results)
 
-    return run_step
+    return materialise
 
 
 def _record_days(context: dg.AssetExecutionContext, asset: dg.AssetKey, days: range, outcome: Outcome) -> None:

@@ -8,10 +8,9 @@ import yaml
 
 from pipelines.config.load import load_config
 from pipelines.feedback.labels import Label, read_labels
-from pipelines.ingest.elements import Elements
 from pipelines.runtime.work import Work
 from pipelines.simulated import write_exports, write_inventory
-from pipelines.steps import STEPS
+from pipelines.steps import STEPS, run_steps
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -38,8 +37,7 @@ def run_domain(folder, domain):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "kpiwatch.yaml").write_text(yaml.safe_dump({"spark": "none", "domains": {"main": domain}}))
     work = Work(load_config(folder / "kpiwatch.yaml"), "main")
-    for step in (step for step in STEPS if step.live):
-        step.call(work, *[Elements.load(work).days] * step.by_day)
+    run_steps(work, (step for step in STEPS if step.live))
     return work
 
 

@@ -15,7 +15,7 @@ from pipelines.config.errors import ConfigError, nearest
 from pipelines.config.text import printable
 from pipelines.lake import storage
 from pipelines.runtime.work import Work, state_folder
-from pipelines.steps import ASSET_NAMES, STEPS
+from pipelines.steps import ASSET_NAMES, steps_through
 from pipelines.training.retraining import retraining_due
 
 _LOGGING: dict[str, object] = {"loggers": {"terminal": {}}}
@@ -31,9 +31,7 @@ def bring_up_to_date(
         raise ConfigError(f"--from {first} is after --to {last}. Swap them.")
     definitions = build_definitions(work.config, {"terminal": _terminal_logger})
     job = definitions.resolve_job_def(work.name)
-    last_step = next(number for number, step in enumerate(STEPS) if (through or ASSET_NAMES[-1]) in step.assets)
-    names = [name for step in STEPS[: last_step + 1] for name in step.assets]
-    keys = [dg.AssetKey([work.name, name]) for name in names]
+    keys = [dg.AssetKey([work.name, name]) for step in steps_through(through) for name in step.writes]
 
     places = work.config.lake, str(state_folder(work.config))
     with storage.explained(*places), open_instance(work.config) as instance:

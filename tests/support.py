@@ -16,10 +16,9 @@ from ml.series.grid import Grid
 from ml.simulation import simulate
 from pipelines.config.days import day_number, to_date
 from pipelines.config.load import load_config
-from pipelines.ingest.elements import Elements
 from pipelines.runtime.work import Work
 from pipelines.simulated import write_exports, write_inventory
-from pipelines.steps import STEPS
+from pipelines.steps import Request, run_steps, steps_through
 
 REPOSITORY = Path(__file__).parents[1]
 DATA = REPOSITORY.parent / "shared" / "data"
@@ -99,14 +98,9 @@ class Folder:
 
     def run(self, days=None, through=None, now_s=None):
         """The steps in Dagster's order, without its bookkeeping. Returns the outcomes by asset."""
-        work, outcomes = self.work(now_s), {}
         # Drawing takes seconds, so only the tests that ask for the report get one.
-        for step in (step for step in STEPS if "report" not in step.assets or through == "report"):
-            result = step.call(work, days or Elements.load(work).days) if step.by_day else step.call(work)
-            outcomes |= dict(zip(step.assets, result if isinstance(result, tuple) else [result], strict=True))
-            if through in step.assets:
-                break
-        return outcomes
+        steps = (step for step in steps_through(through) if step.name != "report" or through == "report")
+        return run_steps(self.work(now_s), steps, Request(days) if days else None)
 
     def cli(self, *arguments):
         return main([*map(str, arguments), "--config", str(self.path / "kpiwatch.yaml")])

@@ -21,20 +21,16 @@ from kpiwatch import launch
 from ml.series.grid import DAY_S
 from ml.simulation import simulate
 from ml.training import validation as judging
-from pipelines.alarms.thresholds import set_thresholds
 from pipelines.config.days import to_date
 from pipelines.ingest import compaction
-from pipelines.ingest.elements import Elements
 from pipelines.lake import storage
 from pipelines.lake.delta import Table
 from pipelines.lake.tables import TABLES
-from pipelines.models.outage_kinds import list_outage_kinds
 from pipelines.runtime.engine import run_tasks
+from pipelines.runtime.work import Outcome
 from pipelines.simulated import counter_rows, write_exports
-from pipelines.steps import STEPS
+from pipelines.steps import AGAIN, RETRAIN, STEPS, Request, run_steps
 from pipelines.training.retraining import retraining_due
-from pipelines.training.train import train_model
-from pipelines.training.windows import build_windows
 from tests.receivers import webhook
 from tests.s3_server import SECRET, _new_bucket, serve
 from tests.support import FIRST, GRID, Folder, hours
@@ -147,7 +143,7 @@ class CommitPoints:
         self.passed, self.deadly, self.done, steps = set(), set(deadly), Counter(), list(flow)
         while steps:
             try:
-                steps[0].call(work, *([Elements.load(work).days] if steps[0].by_day else []))
+                run_steps(work, steps[:1])
                 del steps[0]
             except Killed as death:
                 # Before a commit, the earlier steps would see what they saw after the last one.
@@ -186,11 +182,14 @@ def test_a_run_killed_at_every_commit_point_is_mended(tmp_path, monkeypatch):
     assert list(dict.fromkeys(event["id"] for event in hook.events)) == [event["id"] for event in calm_hook.events]
 
 
+RETRAINING = [step for step in STEPS if step.name in AGAIN[RETRAIN]]
+
+
 def retrain_if_due(work):
     """The job that follows a run, or that the sensor launches."""
     if retraining_due(work):
-        build_windows(work, True, True), train_model(work, True, True)
-        list_outage_kinds(work), set_thresholds(work)
+        run_steps(work, RETRAINING, Request(again=RETRAIN, if_due=True))
+    return Outcome()
 
 
 @pytest.mark.parametrize("accepted", [True, False])
@@ -200,8 +199,7 @@ def test_a_retraining_killed_at_every_commit_point_is_mended(undisturbed, tmp_pa
     for folder in calm, killed:
         folder.configure(train={"days": 7, "every": "2d"})
     points = CommitPoints(monkeypatch)
-    flow = [step for step in STEPS if step.assets.keys() & {"windows", "model", "outage_kinds", "thresholds"}]
-    flow.append(replace(flow[0], call=retrain_if_due))
+    flow = [*RETRAINING, replace(RETRAINING[-1], function=lambda work, _: retrain_if_due(work))]
     passed = points.run(calm.work(), flow=flow)
     points.run(killed.work(), passed, flow)
     assert not points.deadly

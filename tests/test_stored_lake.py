@@ -59,12 +59,17 @@ class TestAStoredLake:
             return set(folder.delta(name).file_uris())
 
         folder = unpacked(archive, tmp_path)
-        kept = ["model_versions", "thresholds", "windows", "readings", "counters", "features", "normals", "scores"]
+        kept = ["model_versions", "thresholds", "windows", "readings", "verdicts", "context", "feature_library"]
+        computed = {name: folder.table(name) for name in ("counters", "features", "scores")}
         before, alarms = {name: files(name) for name in kept}, folder.standing()
         deliver_next_day(folder)
         assert folder.cli("run") == 0
 
         assert [name for name in kept if not before[name] <= files(name)] == []
+        for name, rows in computed.items():
+            columns = ["ne", "time", *rows.select_dtypes("floating")]
+            past = folder.table(name).query("time <= @rows.time.max()").reset_index(drop=True)
+            pd.testing.assert_frame_equal(past[columns], rows[columns], rtol=1e-3, atol=1e-4, obj=name)
         assert len(folder.table("model_versions")) == 1
         assert len(folder.table("readings")) == len(folder.table("counters"))
         now = folder.standing()

@@ -16,6 +16,7 @@ from pipelines.feedback.verdicts import calibrating_judgements
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import within
 from pipelines.lake.snapshot import Snapshot
+from pipelines.lake.staleness import Basis
 from pipelines.lake.tables import DRIFT, NORMALS, SCORES
 from pipelines.models.versions import ModelVersion, serving, usable_versions
 from pipelines.normals.loader import unlisted
@@ -23,6 +24,7 @@ from pipelines.runtime.work import Outcome, Work
 
 Row = dict[str, Any]
 
+_VERSION = 1
 _DAYS = 7
 # The threshold stays within these multiples of the validation days'.
 _LEAST, _MOST = 0.5, 3.0
@@ -31,7 +33,7 @@ _SHIFTED = 1.25
 
 
 def update_drift(work: Work) -> Outcome:
-    rows, changed = fresh_drift(work)
+    rows, changed = _write_days(work)
     latest = next((row for row in reversed(rows) if row["ratio"]), None)
     if changed and latest and latest["ratio"] > DRIFTED_RATIO:
         work.log.warning(f"drift: on {latest['day']} scores ran {latest['ratio']:.1f} times as high as in validation.")
@@ -39,7 +41,7 @@ def update_drift(work: Work) -> Outcome:
     return Outcome(len(rows) * changed, facts=facts)
 
 
-def fresh_drift(work: Work) -> tuple[list[Row], bool]:
+def _write_days(work: Work) -> tuple[list[Row], bool]:
     """A row for each day that is scored by now, and whether any had to be written."""
     with work.lock("drift"):
         grid, versions, thresholds, elements = work.grid, usable_versions(work), in_force(work), Elements.load(work)
@@ -49,16 +51,20 @@ def fresh_drift(work: Work) -> tuple[list[Row], bool]:
         before, rows = sorted(table.records(), key=lambda row: row["day"]), []
         # After another engine's edit, only what cannot be measured again is taken on trust.
         trusted = (row for row in before if table.snapshot.is_as_written or not scores.rows_on(day_number(row["day"])))
-        known = {(row["day"], row["stamp"]): row for row in trusted}
+        known = {row["day"]: row for row in trusted}
         validated = cache(lambda version: validation_tallies(version)["score"])
         tallies: dict[int, Tally] = {}
         judged = calibrating_judgements(work)
         for day in sorted(scores.by_day):
             version, bins = serving(versions, day), grid.bins(range(day, day + 1))
             own, whole = within(scores, grid, bins), bins.stop <= elements.due.stop
-            key = to_date(day), f"{own.stamp():016x}" if whole else ""
-            row = known.get(key) or {"day": key[0], "stamp": key[1], "model_version": version.number}
-            if whole and key not in known:
+            key = to_date(day), f"{Basis(_VERSION, [own]).stamp():016x}" if whole else ""
+            row = known.get(key[0], {})
+            # Scores that `keep` has deleted cannot be measured again.
+            is_measured = bool(row) and (row["stamp"] == key[1] or day in scores.expired_days)
+            if not is_measured:
+                row = {"day": key[0], "stamp": key[1], "model_version": version.number}
+            if whole and not is_measured:
                 row |= _measure(own, within(normals, grid, bins), version, list(validated(version).values()))
             raise_at = thresholds[version.number]["raise_at"]
             if day > version.serves_from:

@@ -28,7 +28,8 @@ class LastingFaults:
         scope = self._reading(first_bin)
         bins = range(first_bin, first_bin + held_after_bins(scope.grid))
         hold: LastingFault | None = find_lasting_fault(
-            *self._read(ne, first_bin, bins), self.loader.quality.sides(scope).astype(int)
+            *self._read(ne, first_bin, bins),
+            self.loader.quality.sides(scope, first_bin // scope.grid.per_day).astype(int),
         )
         return hold and (scope.kpis[hold.kpi], hold.depth)
 

@@ -16,13 +16,15 @@ from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.arrays import within
 from pipelines.lake.snapshot import Snapshot
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, changes
 from pipelines.lake.tables import COUNTERS, NORMALS, NOTES, SCORES
 from pipelines.models.scope import Scope
 from pipelines.models.versions import serving, usable_versions
 from pipelines.normals.loader import unlisted
 from pipelines.normals.quality import Quality
 from pipelines.runtime.work import Outcome, Work
+
+_VERSION = 1
 
 
 def update_notes(work: Work) -> Outcome:
@@ -35,8 +37,10 @@ def update_notes(work: Work) -> Outcome:
             {v.ne for v in read_verdicts(work, "retire")},
         )
         elements, context = Elements.load(work), Context.load(work)
-        inputs = digest(day, normals.stamp(), sorted(retired), len(elements.nes_before(bins.stop)), context.stamp(day))
-        if table.snapshot.built_from() == inputs:
+        nes = len(elements.nes_before(bins.stop))
+        settings = {"day": day, "retired": sorted(retired), "nes": nes, "context": context.stamp(day)}
+        basis = [Basis(_VERSION, [normals], settings).since()]
+        if not changes(table.snapshot, basis):
             return Outcome()
         chronic = _chronic(work, normals, scope, context.on(day))
         notes = {(ne, "chronic"): reason for ne, reason in chronic if ne not in retired}
@@ -47,7 +51,7 @@ def update_notes(work: Work) -> Outcome:
             {"ne": ne, "kind": kind, "reason": reason, "since": since.get((ne, kind), to_date(day))}
             for (ne, kind), reason in sorted(notes.items())
         ]
-        table.replace(NOTES.table(rows), inputs)
+        table.replace(NOTES.table(rows), basis)
         return Outcome(
             len(rows), facts={kind: sum(key[1] == kind for key in notes) for kind in ("chronic", "unscored")}
         )
@@ -70,7 +74,7 @@ def _unscored(work: Work, elements: Elements, normals: Snapshot, bins: range) ->
 
 
 def _chronic(work: Work, normals: Snapshot, scope: Scope, context: dict[str, Attributes]) -> Iterator[tuple[str, str]]:
-    bad, shape = Quality.declared(work).sides(scope).astype(int), (work.grid.per_day, len(scope.kpis))
+    bad, shape = Quality.load(work).sides(scope).astype(int), (work.grid.per_day, len(scope.kpis))
     if not bad.any():
         return
     nes, levels, spreads = [], [], []

@@ -6,7 +6,6 @@ from functools import partial
 from ml.alarms.episodes import ABSORBED_DAYS, HABIT_AFTER_DAYS, NORMAL_AFTER_DAYS
 from ml.series.grid import DAY_S
 from pipelines.alarms.describe import Describer
-from pipelines.alarms.drift import fresh_drift
 from pipelines.alarms.finding import Finder, Restart
 from pipelines.alarms.incidents import make_incidents
 from pipelines.alarms.lasting import LastingFaults
@@ -15,13 +14,14 @@ from pipelines.config.days import day_number
 from pipelines.config.text import local
 from pipelines.feed.incidents import feed_incidents
 from pipelines.feed.stops import retirements
-from pipelines.feedback.verdicts import Verdict, calibrating_judgements, read_verdicts
+from pipelines.feedback.verdicts import FOREVER_S, Verdict, calibrating_judgements, read_verdicts
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.records import Record, by_start, new_id, read_records
 from pipelines.lake.snapshot import Snapshot
-from pipelines.lake.spans import changed_spans, digest
-from pipelines.lake.tables import ALARMS, INCIDENTS, NORMALS, SCORES
+from pipelines.lake.spans import Span
+from pipelines.lake.staleness import Basis, changes, stored_basis
+from pipelines.lake.tables import ALARMS, DRIFT, INCIDENTS, NORMALS, SCORES
 from pipelines.models.outage_kinds import kind_descriptions
 from pipelines.models.versions import model_versions
 from pipelines.normals.loader import SeriesLoader
@@ -31,37 +31,51 @@ from pipelines.runtime.work import Outcome, Work
 
 _VALUES_PER_SCORE = 40
 _TOP = 10
+_VERSION = 1
+_OF_JUDGEMENT = ("verdict_id", "kind", "ne", "kpis", "sides", "peak_score")
 
 
 def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
     """The outcomes for `alarms` and for `incidents`."""
     with work.lock("alarms"):
-        # Another run may have scored more days since the step before.
         work, scores = work.later(), work.table(SCORES).snapshot
-        raise_at = {day_number(row["day"]): row["raise_at"] for row in fresh_drift(work)[0]}
+        raise_at = {day_number(row["day"]): row["raise_at"] for row in work.table(DRIFT).records()}
+        if not scores.by_day.keys() <= raise_at.keys():
+            # Another run has scored more days since `drift` was brought up to date.
+            return Outcome(start_over=True), Outcome()
         alarm_table, incident_table, elements = work.table(ALARMS), work.table(INCIDENTS), Elements.load(work)
         feed, parents = feed_incidents(work, elements), work.domain.context and work.domain.context.parents
         verdicts = [*read_verdicts(work, "accept"), *retirements(work, elements)]
-        # Each says from when on it matters, as a span of scores does.
-        rules = [[day * DAY_S, 0, digest(level, work.domain.alarms.multiple)] for day, level in raise_at.items()]
-        rules += [[verdict.start_s, 0, digest(verdict)] for verdict in verdicts]
         judged = calibrating_judgements(work)
-        rules += [[row["applies_from"], 0, digest(row)] for row in judged]
-        inputs: Record = {"spans": sorted([*map(list, scores.spans), *rules]), "others": digest(feed, parents)}
-        before = alarm_table.snapshot.built_from() or {"spans": []}
+        rules = [(day * DAY_S, [level, work.domain.alarms.multiple]) for day, level in raise_at.items()]
+        rules += [(verdict.start_s, [verdict.kind, verdict.ne, verdict.end_s]) for verdict in verdicts]
+        rules += [(row["applies_from"], [row[name] for name in _OF_JUDGEMENT]) for row in judged]
+        # These change the incidents alone.
+        grouping = Basis(_VERSION, settings={"feed": feed, "parents": parents}).since(FOREVER_S)
+        basis = [
+            *scores.spans,
+            *(Basis(_VERSION, settings={"rule": rule}).since(at_s) for at_s, rule in rules),
+            grouping,
+        ]
         alarms, incidents = read_records(alarm_table), read_records(incident_table)
-        if changed := before != inputs or not incident_table.snapshot.is_as_written:
-            changes = changed_spans(before["spans"], inputs["spans"])
-            scored_before = {span[0] // DAY_S for span in before["spans"] if span[1]} if before["spans"] else None
-            final_days = final_alarm_days(work, scored_before, {span.day for span in changes if span.stop_s})
-            if (changed_s := first_open_s((span.start_s for span in changes), final_days)) is not None:
+        news = changes(alarm_table.snapshot, basis)
+        if changed := bool(news) or not incident_table.snapshot.is_as_written:
+            before = stored_basis(alarm_table.snapshot)
+            final_days = final_alarm_days(work, _scored_days(before) if before else None, _scored_days(news))
+            changed_s = first_open_s((span.start_s for span in news), final_days)
+            if changed_s is not None and changed_s < FOREVER_S:
                 finder = _finder(work, elements, scores, raise_at, verdicts, judged)
                 alarms = _recompute(work, elements, finder, alarms, changed_s, final_days)
             incidents = make_incidents(work, elements, alarms, feed, incidents)
             incident_table.replace(by_start(INCIDENTS, incidents))
             # Committed last: a run killed before this computes both again, to the same effect.
-            alarm_table.replace(by_start(ALARMS, alarms), inputs)
+            alarm_table.replace(by_start(ALARMS, alarms), basis)
         return _outcome(alarms, changed), _outcome(incidents, changed, top=_top_incidents(work, elements))
+
+
+def _scored_days(basis: set[Span]) -> set[int]:
+    """Of a basis, only the scores' spans have a length."""
+    return {span.day for span in basis if span.start_s < span.stop_s}
 
 
 def _outcome(records: list[Record], written: bool, **facts: object) -> Outcome:
@@ -93,9 +107,7 @@ def _finder(
         judged_by_ne[row["ne"]].append(row)
     for verdict in verdicts:
         by_ne[verdict.ne].append(verdict)
-    lasting = LastingFaults(
-        SeriesLoader.fresh(work, elements, range(0), range(0)), work.table(NORMALS).snapshot, model_versions(work)
-    )
+    lasting = LastingFaults(SeriesLoader.for_models(work, elements), work.table(NORMALS).snapshot, model_versions(work))
     describer = Describer(work.grid.period_s, CounterNames.load(work).display, kind_descriptions(work))
     return Finder(work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, judged_by_ne, lasting, describer)
 

@@ -13,16 +13,17 @@ from pipelines.alarms.thresholds import in_force
 from pipelines.config.days import seconds
 from pipelines.lake.arrays import positions
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import Span, digest
+from pipelines.lake.spans import Span
+from pipelines.lake.staleness import Basis, Recipe, Stretch
 from pipelines.lake.tables import FORECASTS, SCORES, WARNINGS
-from pipelines.runtime.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
 from pipelines.scoring.forecasts import forecast_reach
 
+_VERSION = 1
 _QUIET_S = DAY_S
 
 
-@yielding
 def build_warnings(work: Work, days: range) -> Outcome:
     table = work.table(WARNINGS)
     forecasts, scores, thresholds = work.table(FORECASTS).snapshot, work.table(SCORES).snapshot, in_force(work)
@@ -33,12 +34,10 @@ def build_warnings(work: Work, days: range) -> Outcome:
         {version: row[name] for version, row in thresholds.items()} for name in ("warn_at", "raise_at")
     )
 
-    def stamp(day: int, until_s: int) -> int:
-        read = (rows.between(day * DAY_S - _QUIET_S, until_s).stamp() for rows in (forecasts, scores))
-        return digest(*read, warn_at, raise_at)
-
-    def reads(day: int) -> list[Snapshot]:
-        return [rows.between(day * DAY_S - _QUIET_S, (day + 1) * DAY_S) for rows in (forecasts, scores)]
+    def basis(bins: range) -> Basis:
+        start_s, stop_s = bins.start // work.grid.per_day * DAY_S, int(work.grid.start_s(bins.stop))
+        read = [table.between(start_s - _QUIET_S, stop_s) for table in (forecasts, scores)]
+        return Basis(_VERSION, read, {"warn_at": warn_at, "raise_at": raise_at})
 
     def of_span(target: Snapshot, span: Span) -> DataFile:
         since_s, columns = span.start_s - _QUIET_S, ["ne", "time", "issued_at", *WARNINGS.schema.names[5:], "kpi"]
@@ -51,7 +50,7 @@ def build_warnings(work: Work, days: range) -> Outcome:
     def compute(stretch: Stretch) -> list[DataFile]:
         return [of_span(stretch.target, span) for span in stretch.spans]
 
-    return refresh(work, table, days, reach, Recipe((), stamp, reads, compute, recalls=False))
+    return refresh(work, table, days, reach, Recipe((), basis, compute, recalls=False))
 
 
 def _reaches(column: str, levels: Mapping[int, float | None]) -> pc.Expression:

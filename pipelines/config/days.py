@@ -1,5 +1,6 @@
 """Days are numbered from 1970 in UTC, and instants are epoch seconds. These convert at the edges."""
 
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
@@ -34,6 +35,12 @@ def seconds(column: pa.Array | pa.ChunkedArray) -> Ints:
 
 def overlap(days: range, other: range) -> range:
     return range(max(days.start, other.start), min(days.stop, other.stop))
+
+
+def spanning(ranges: Iterable[range]) -> range:
+    """From the first to the last day of those that are not empty."""
+    own = [days for days in ranges if days]
+    return range(min(days.start for days in own), max(days.stop for days in own)) if own else range(0)
 
 
 def describe(days: range) -> str:

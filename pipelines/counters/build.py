@@ -6,7 +6,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from pipelines.config.days import overlap, timestamps
+from pipelines.config.days import timestamps
 from pipelines.counters.binning import KEYS, MARGIN_BINS, to_bins
 from pipelines.counters.checks.results import Validation
 from pipelines.counters.checks.summary import summarise
@@ -15,14 +15,15 @@ from pipelines.ingest.elements import Elements, still_counts
 from pipelines.ingest.ledger import Unused
 from pipelines.lake.arrays import from_floats, within
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, Recipe, Stretch, find_stale
 from pipelines.lake.tables import COUNTERS, READINGS, REAL
 from pipelines.runtime.engine import run_on_threads
-from pipelines.runtime.refresh import Recipe, Stretch, find_stale, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
 
+_VERSION = 1
 
-@yielding
+
 def build_counters(work: Work, days: range) -> Outcome:
     table, elements = work.table(COUNTERS), Elements.load(work)
     if not elements.due:
@@ -41,7 +42,11 @@ def stale_counter_days(work: Work) -> set[int]:
 def _recipe(work: Work) -> Recipe:
     grid, readings = work.grid, work.table(READINGS).snapshot
     meaning = resolve_meaning(work)
-    in_use = sorted({repr(meaning.rules[index]) for index in meaning.rules_of.values()})
+    settings = {
+        "grid": [grid.period_s, grid.phase_s],
+        "sources": [meaning.rules[index].spelled() for index in sorted(set(meaning.rules_of.values()))],
+        "kpis": [kpi.spelled() for kpi in meaning.kpis],
+    }
     unused = Unused(work)
     has_totals = any("total" in source.kinds.values() for source in meaning.rules)
 
@@ -49,13 +54,9 @@ def _recipe(work: Work) -> Recipe:
         """Only running totals make a day depend on the one before."""
         return max(first_bin - MARGIN_BINS, 0 if has_totals else first_bin - first_bin % grid.per_day)
 
-    def stamp(day: int, until_s: int) -> int:
-        since_s = int(grid.start_s(read_from(day * grid.per_day)))
-        rules = digest(grid.period_s, grid.phase_s, unused.between(since_s, until_s), in_use, meaning.kpis)
-        return digest(rules, readings.between(since_s, until_s).stamp())
-
-    def reads(day: int) -> list[Snapshot]:
-        return [within(readings, grid, range(read_from(day * grid.per_day), (day + 1) * grid.per_day))]
+    def basis(bins: range) -> Basis:
+        read = within(readings, grid, range(read_from(bins.start), bins.stop))
+        return Basis(_VERSION, [read], settings | {"out of use": unused.between(*read.time_range_s or (0, 0))})
 
     def compute(stretch: Stretch) -> list[DataFile]:
         tasks = []
@@ -69,13 +70,7 @@ def _recipe(work: Work) -> Recipe:
         return [file for file in run_on_threads(tasks) if file]
 
     fields = [pa.field(name, REAL) for name in meaning.columns]
-    return Recipe(fields, stamp, reads, compute)
-
-
-def fresh_counters(work: Work, elements: Elements, days: range) -> Snapshot:
-    """For steps that look beyond the days of their run: those days' counters may be stale, or not built yet."""
-    build_counters(work, overlap(days, elements.days))
-    return work.table(COUNTERS).snapshot
+    return Recipe(fields, basis, compute)
 
 
 def _nes_in(readings: Snapshot) -> list[str]:

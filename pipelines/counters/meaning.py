@@ -20,6 +20,10 @@ class Derived:
     formula: Formula
     inputs: dict[str, str]
 
+    def spelled(self) -> list[object]:
+        """As plain values, for a `Basis`."""
+        return [self.name, self.formula.text, self.inputs]
+
 
 @dataclass(frozen=True)
 class Era:
@@ -36,6 +40,10 @@ class SourceRules:
     kinds: dict[str, str]
     eras: tuple[Era, ...]
     kpis: tuple[Derived, ...]
+
+    def spelled(self) -> list[object]:
+        eras = [[era.since_s, era.rename, era.scale] for era in self.eras]
+        return [self.period_s, self.kinds, eras, [kpi.spelled() for kpi in self.kpis]]
 
 
 AS_READ = SourceRules(None, {}, (Era(0, {}, {}),), ())

@@ -1,38 +1,37 @@
 """The `features` table. Each task reads its shard's counters and writes its own files."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from functools import partial
 
 import pyarrow as pa
 
 from ml.features.catalogue import Feature
-from pipelines.counters.build import fresh_counters
 from pipelines.features.choice import chosen_features, feature_window
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import from_floats, read_arrays, within, write_arrays
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import digest
-from pipelines.lake.tables import FEATURES, REAL
+from pipelines.lake.staleness import Basis, Recipe, Stretch
+from pipelines.lake.tables import COUNTERS, FEATURES, REAL
 from pipelines.models.versions import model_versions
-from pipelines.runtime.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
 
+_VERSION = 1
 
-@yielding
+
+def features_lookback(work: Work, days: range) -> dict[str, range]:
+    _, lead = _features_and_lead(work)
+    return {"counters": range(days.start - work.grid.days_holding(lead), days.stop)}
+
+
 def build_features(work: Work, days: range) -> Outcome:
     table, grid, elements = work.table(FEATURES), work.grid, Elements.load(work)
-    # A model goes on reading its columns after the features have been chosen again.
-    still_read = (feature for version in model_versions(work) for feature in version.features)
-    features, window = tuple(dict.fromkeys([*chosen_features(work), *still_read])), feature_window(work)
-    lead = max(feature.history_bins(window) for feature in features)
-    counters = fresh_counters(work, elements, range(days.start - grid.days_holding(lead), days.stop))
-    rules = digest(features, window, grid.timezone)
+    (features, lead), window, counters = _features_and_lead(work), feature_window(work), work.table(COUNTERS).snapshot
+    settings = {"features": list(map(asdict, features)), "window": window, "timezone": grid.timezone}
 
-    def stamp(day: int, until_s: int) -> int:
-        return digest(rules, counters.between(int(grid.start_s(day * grid.per_day - lead)), until_s).stamp())
-
-    def reads(day: int) -> list[Snapshot]:
-        return [within(counters, grid, range(day * grid.per_day - lead, (day + 1) * grid.per_day))]
+    def basis(bins: range) -> Basis:
+        return Basis(_VERSION, [within(counters, grid, range(bins.start - lead, bins.stop))], settings)
 
     def compute(stretch: Stretch) -> list[DataFile]:
         held = range(stretch.bins.start - lead, stretch.bins.stop)
@@ -41,7 +40,14 @@ def build_features(work: Work, days: range) -> Outcome:
         return work.write_in_shards(nes, lambda shard: partial(write, shard), values_per_ne, 2 * values_per_ne)
 
     fields = [pa.field(feature.column, REAL) for feature in features]
-    return refresh(work, table, days, elements.due, Recipe(fields, stamp, reads, compute))
+    return refresh(work, table, days, elements.due, Recipe(fields, basis, compute))
+
+
+def _features_and_lead(work: Work) -> tuple[tuple[Feature, ...], int]:
+    """A model goes on reading its columns after the features have been chosen again."""
+    still_read = (feature for version in model_versions(work) for feature in version.features)
+    features = tuple(dict.fromkeys([*chosen_features(work), *still_read]))
+    return features, max(feature.history_bins(feature_window(work)) for feature in features)
 
 
 def _write_shard(

@@ -18,19 +18,29 @@ from pipelines.runtime.work import Outcome, Work
 _CHOSEN_UNDER = "kpiwatch/setting"
 
 
+def choice_lookback(work: Work, again: bool) -> dict[str, range]:
+    if not again and _is_ranked(_standing_rows(work)):
+        return {}
+    try:
+        train = split_days(work, Elements.load(work)).train
+    except NotYetError:
+        return {}
+    days = range(train[0] - work.grid.days_holding(2 * feature_window(work)), train[-1] + 1)
+    return {"counters": days, "feed_faults": days}
+
+
 def choose_features(work: Work, again: bool = False) -> Outcome:
     """A list needs no training days. Its rows get their figures from the first run that has some."""
     with work.lock("feature_library"):
-        table, setting = work.table(FEATURE_LIBRARY), digest(work.domain.features)
-        # A mark is a positive number of 63 bits.
-        mark = _CHOSEN_UNDER, setting >> 1 | 1
-        if table.exists and not table.mark(_CHOSEN_UNDER) and table.snapshot.built_from() in (setting, None):
-            # Format 1 had the setting in a footer, which other engines drop.
+        table, mark = work.table(FEATURE_LIBRARY), _mark(work)
+        unmarked = table.exists and not table.mark(_CHOSEN_UNDER)
+        # Format 1 had the setting in a footer, which other engines drop.
+        if unmarked and table.snapshot.built_from() in (digest(work.domain.features), None):
             table.commit([], [], mark)
-        stored = table.records() if not again and table.mark(_CHOSEN_UNDER) == mark[1] else []
-        kept = _features(stored)
-        if kept and any(row["relevance"] is not None for row in stored):
+        stored = [] if again else _standing_rows(work)
+        if _is_ranked(stored):
             return Outcome()
+        kept = _features(stored)
         features, elements = kept or _listed(work), Elements.load(work)
         try:
             days = split_days(work, elements).train
@@ -57,6 +67,21 @@ def chosen_features(work: Work) -> tuple[Feature, ...]:
 
 def feature_window(work: Work) -> int:
     return work.domain.feature_window or default_window(work.grid.period_s)
+
+
+def _mark(work: Work) -> tuple[str, int]:
+    """A mark is a positive number of 63 bits."""
+    return _CHOSEN_UNDER, digest(work.domain.features) >> 1 | 1
+
+
+def _standing_rows(work: Work) -> list[Row]:
+    """None once the `features` setting has changed."""
+    table = work.table(FEATURE_LIBRARY)
+    return table.records() if table.mark(_CHOSEN_UNDER) == _mark(work)[1] else []
+
+
+def _is_ranked(rows: list[Row]) -> bool:
+    return bool(_features(rows)) and any(row["relevance"] is not None for row in rows)
 
 
 def _features(rows: list[Row]) -> tuple[Feature, ...]:

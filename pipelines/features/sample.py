@@ -7,11 +7,11 @@ import numpy as np
 
 from ml.features.catalogue import WEEKDAY, Feature
 from ml.series.grid import Floats, Ints
-from pipelines.counters.build import fresh_counters
 from pipelines.feed.exclusions import Exclusions
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import read_arrays
 from pipelines.lake.snapshot import Snapshot
+from pipelines.lake.tables import COUNTERS
 from pipelines.runtime.work import Work
 
 # Few enough that Arrow still tests each name against a row group's statistics, and skips the rest of the fleet.
@@ -34,13 +34,13 @@ class Sampler:
     @classmethod
     def of_days(cls, work: Work, elements: Elements, days: Sequence[int], window: int) -> "Sampler":
         grid, rng = work.grid, np.random.default_rng(0)
-        counters = fresh_counters(work, elements, range(days[0] - grid.days_holding(2 * window), days[-1] + 1))
+        counters = work.table(COUNTERS).snapshot
         count = min(len(days), max(_DAYS, grid.days_holding(_ROWS_PER_NE)))
         # One from each stretch of the days, so that the newest NEs are seen too.
         picked = [int(rng.choice(stretch)) for stretch in np.array_split(days, count)]
         nes = elements.nes_before((picked[-1] + 1) * grid.per_day)
         shuffled = [nes[index] for index in rng.permutation(len(nes))]
-        return cls(work, counters, Exclusions.fresh(work, elements), window, picked, shuffled)
+        return cls(work, counters, Exclusions.load(work, elements), window, picked, shuffled)
 
     def draw(self, nes: Sequence[str], features: Sequence[Feature]) -> tuple[Floats, Ints]:
         """Values `(feature, row)` at reported bins, and each row's place in `nes`, which is sorted."""

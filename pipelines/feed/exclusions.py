@@ -10,11 +10,9 @@ from ml.metrics import Event
 from ml.series.grid import Floats, Grid, Mask
 from pipelines.config.days import overlap
 from pipelines.counters.meaning import resolve_meaning
-from pipelines.feed.faults import update_feed_faults
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.elements import Elements
 from pipelines.lake.records import read_records
-from pipelines.lake.spans import combined, digest
 from pipelines.lake.tables import FEED_FAULTS
 from pipelines.runtime.work import Work
 
@@ -30,7 +28,6 @@ class Exclusion:
 
     @property
     def subject(self) -> object:
-        """What it leaves out, for stamps."""
         if not self.fault:
             return sorted(self.nes)
         # The other faults cover NEs that join later too, which changes nothing for the days before.
@@ -42,9 +39,7 @@ class Exclusions:
     spells: tuple[Exclusion, ...] = ()
 
     @classmethod
-    def fresh(cls, work: Work, elements: Elements) -> "Exclusions":
-        """Of what `counters` holds now."""
-        update_feed_faults(work)
+    def load(cls, work: Work, elements: Elements) -> "Exclusions":
         faults, spells = read_records(work.table(FEED_FAULTS)), []
         meaning = resolve_meaning(work) if faults else None
         for fault in faults:
@@ -71,9 +66,10 @@ class Exclusions:
         near = (replace(spell, nes=spell.nes & own) for spell in self.spells if overlap(spell.bins, bins))
         return Exclusions(tuple(spell for spell in near if spell.nes))
 
-    def stamp(self, bins: range) -> int:
+    def spelled(self, bins: range) -> list[object]:
+        """What it leaves out of those bins, as plain values for a `Basis`."""
         spells = ((overlap(spell.bins, bins), spell) for spell in self.spells)
-        return combined(digest(during, spell.subject) for during, spell in spells if during)
+        return sorted(([during.start, during.stop, spell.subject] for during, spell in spells if during), key=str)
 
     def hide(self, values: Floats, nes: Sequence[str], bins: range, columns: Sequence[str]) -> None:
         """Empties the wrong values of `(ne, bin, column)`."""

@@ -4,14 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ml.feed import LOOKBACK_DAYS, Profile, has_values, turned_empty, turned_null, unit_changes, unit_undone
+from ml.feed import (
+    LOOKBACK_DAYS,
+    RULES_VERSION,
+    Profile,
+    has_values,
+    turned_empty,
+    turned_null,
+    unit_changes,
+    unit_undone,
+)
 from ml.series.grid import DAY_S, Grid, Mask
-from pipelines.feed.profile import Followed, fresh_profile, read_profile
+from pipelines.feed.profile import Followed, read_profile
 from pipelines.feed.truncation import truncations
 from pipelines.ingest.elements import Elements
 from pipelines.lake.records import Record, by_start, read_records
-from pipelines.lake.spans import first_change_s
-from pipelines.lake.tables import FEED_FAULTS
+from pipelines.lake.staleness import Basis, changes
+from pipelines.lake.tables import FEED_FAULTS, PROFILE
 from pipelines.runtime.final_days import FinalDays
 from pipelines.runtime.work import Outcome, Work
 
@@ -23,10 +32,12 @@ def update_feed_faults(work: Work) -> Outcome:
         grid, elements = work.grid, Elements.load(work)
         if not elements.due:
             return Outcome()
-        profile, table = fresh_profile(work, elements), work.table(FEED_FAULTS)
-        changed_s = first_change_s(table.snapshot.built_from() or [], profile.spans)
-        if changed_s is None:
+        profile, table, followed = work.table(PROFILE).snapshot, work.table(FEED_FAULTS), Followed.of(work)
+        rules = Basis(RULES_VERSION, settings={"traffic": followed.traffic, "graded": followed.graded})
+        basis = [rules.since(int(grid.start_s(elements.due.start))), *profile.spans]
+        if not (changed := changes(table.snapshot, basis)):
             return Outcome()
+        changed_s = min(changed).start_s
         stored = read_records(table)
         cut = [fault for fault in stored if fault["kind"] == "feed_truncated"]
         cut_since_s = min([changed_s, *(fault["started_at"] for fault in cut if fault["cleared_at"] > changed_s)])
@@ -39,14 +50,14 @@ def update_feed_faults(work: Work) -> Outcome:
         for fault in stored:
             if fault["kind"] != "feed_truncated" and fault["started_at"] < changed_s:
                 faults.append(fault if (fault["cleared_at"] or 0) < changed_s else fault | {"cleared_at": None})
-        followed, lookback = Followed.of(work), LOOKBACK_DAYS * grid.per_day
+        lookback = LOOKBACK_DAYS * grid.per_day
         for source, delivered in elements.delivered.items():
             for first in range(int(grid.bin_at(changed_s)), elements.due.stop, _DAYS_AT_ONCE * grid.per_day):
                 # The bin before may lie across a stop of the feed.
                 before = min(first - lookback, int(delivered[max(int(np.searchsorted(delivered, first)) - 1, 0)]))
                 held = range(before, first + _DAYS_AT_ONCE * grid.per_day)
                 faults += _follow(*read_profile(profile, grid, source, held), followed, grid, first, source, faults)
-        table.replace(by_start(FEED_FAULTS, faults), sorted(map(list, profile.spans)))
+        table.replace(by_start(FEED_FAULTS, faults), basis)
         return Outcome(len(faults))
 
 

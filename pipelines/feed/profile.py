@@ -1,14 +1,14 @@
 """The `profile` table: a few sums over each source's NEs, for each bin and counter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.feed import RULES_VERSION, Profile, Roles, fleet_sums
+from ml.feed import Profile, Roles, fleet_sums
 from ml.series.grid import Floats, Grid, Ints
 from pipelines.config.days import seconds, timestamps
 from pipelines.counters.meaning import resolve_meaning, watched
@@ -16,12 +16,14 @@ from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.arrays import positions, read_arrays, row_lists, within
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import Span, digest
+from pipelines.lake.spans import Span
+from pipelines.lake.staleness import Basis, Recipe, Stretch
 from pipelines.lake.tables import COUNTERS, PROFILE
 from pipelines.runtime.engine import run_on_threads
-from pipelines.runtime.refresh import Recipe, Stretch, refresh
-from pipelines.runtime.work import Work
+from pipelines.runtime.refresh import refresh
+from pipelines.runtime.work import Outcome, Work
 
+_VERSION = 1
 _STATISTICS = ("values", "positives", "log_mean", "log_sd")
 
 
@@ -45,18 +47,16 @@ class Followed:
         return Roles(np.isin(counters, self.traffic), np.isin(counters, self.graded))
 
 
-def fresh_profile(work: Work, elements: Elements) -> Snapshot:
+def build_profile(work: Work) -> Outcome:
     """Of the days that `counters` holds."""
-    grid, counters = work.grid, work.table(COUNTERS).snapshot
-    followed = Followed.of(work)
-    # Faults are found again from where the profile changes, so its stamp covers their rules too.
-    columns, rules = followed.counters, digest(RULES_VERSION, followed)
+    table, grid, elements = work.table(PROFILE), work.grid, Elements.load(work)
+    if not elements.due:
+        return Outcome()
+    counters, followed = work.table(COUNTERS).snapshot, Followed.of(work)
+    columns = followed.counters
 
-    def stamp(day: int, until_s: int) -> int:
-        return digest(rules, counters.between(int(grid.start_s(day * grid.per_day)), until_s).stamp())
-
-    def reads(day: int) -> list[Snapshot]:
-        return [within(counters, grid, grid.bins(range(day, day + 1)))]
+    def basis(bins: range) -> Basis:
+        return Basis(_VERSION, [within(counters, grid, bins)], {"counters": columns})
 
     def of_span(stretch: Stretch, span: Span) -> DataFile:
         bins, parts = stretch.bins_of(span), []
@@ -70,9 +70,9 @@ def fresh_profile(work: Work, elements: Elements) -> Snapshot:
         return stretch.target.write(pa.concat_tables(parts) if parts else pa.table({"time": timestamps([])}), span)
 
     days = range(min(counters.by_day, default=0), max(counters.by_day, default=-1) + 1)
-    recipe = Recipe((), stamp, reads, lambda stretch: [of_span(stretch, span) for span in stretch.spans], recalls=False)
-    refresh(work, work.table(PROFILE), days, elements.due, recipe)
-    return work.table(PROFILE).snapshot
+    recipe = Recipe((), basis, lambda stretch: [of_span(stretch, span) for span in stretch.spans], recalls=False)
+    # It is no partitioned asset, so it has no days to show.
+    return replace(refresh(work, table, days, elements.due, recipe), stored={})
 
 
 def read_profile(profile: Snapshot, grid: Grid, source: str, bins: range) -> tuple[list[str], Profile]:

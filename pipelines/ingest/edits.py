@@ -1,10 +1,8 @@
 """The `settings` table: notices edits of the configuration, says what each does, and dates those with a date."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import wraps
-from itertools import pairwise
 from typing import Any, get_origin
 
 from pydantic import BaseModel
@@ -35,11 +33,23 @@ class Edit:
     seen_s: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class _OnDays(Work):
-    """Its configuration stays today's, so that the tables which it refreshes on the way are not judged two ways."""
+@dataclass(frozen=True)
+class DatedSettings:
+    """`bad` and `traffic`, as they apply from a day on."""
 
-    values: dict[str, str]
+    first_day: int
+    bad: dict[str, str]
+    """By KPI, `low` or `high`."""
+    traffic: str | None
+
+    @classmethod
+    def of(cls, first_day: int, values: dict[str, str]) -> "DatedSettings":
+        bad = {
+            setting.split(".")[1]: json.loads(value)
+            for setting, value in values.items()
+            if setting.startswith("kpis.") and setting.endswith(".bad") and value != _DEFAULT
+        }
+        return cls(first_day, bad, json.loads(values.get("traffic", _DEFAULT)))
 
 
 def note_edits(work: Work) -> Outcome:
@@ -100,43 +110,15 @@ def outdating_edits(work: Work, trained_s: float) -> list[str]:
     return [setting for setting in changed if (effect := _effect(setting)) and effect.retrains]
 
 
-def dated(step: Callable[[Work, range], Outcome]) -> Callable[[Work, range], Outcome]:
-    """Has a step compute each day under the `bad` and `traffic` that apply to that day."""
-
-    @wraps(step)
-    def spell_by_spell(work: Work, days: range) -> Outcome:
-        edits = read_edits(work)
-        if not edits or not days:
-            return step(work, days)
-        whole = Outcome()
-        edges = {days.start, days.stop, *(edit.first_day for edit in edits if edit.first_day in days)}
-        for first, stop in pairwise(sorted(edges)):
-            fields: dict[str, Any] = vars(work) | {"values": _values_on(edits, first)}
-            part = step(_OnDays(**fields), range(first, stop))
-            whole = replace(
-                part,
-                rows=whole.rows + part.rows,
-                stored=whole.stored | part.stored,
-                computed=whole.computed | part.computed,
-            )
-        return whole
-
-    return spell_by_spell
-
-
-def bad_directions(work: Work) -> dict[str, str]:
-    """By KPI, `low` or `high`. In a `dated` step, as on its days."""
-    values = work.values if isinstance(work, _OnDays) else _current(work)
-    return {
-        setting.split(".")[1]: json.loads(value)
-        for setting, value in values.items()
-        if setting.startswith("kpis.") and setting.endswith(".bad") and value != _DEFAULT
-    }
-
-
-def traffic_counter(work: Work) -> str | None:
-    """In a `dated` step, as on its days."""
-    return json.loads(work.values.get("traffic", _DEFAULT)) if isinstance(work, _OnDays) else work.domain.traffic
+def dated_settings(work: Work) -> list[DatedSettings]:
+    """Oldest first. An edit that no run has noted yet applies from the next unscored day, as it will then."""
+    edits = read_edits(work)
+    if not edits:
+        return [DatedSettings.of(0, _current(work))]
+    days = sorted({0, *(edit.first_day for edit in edits)})
+    dated = [DatedSettings.of(day, _values_on(edits, day)) for day in days]
+    now = DatedSettings.of(days[-1], _current(work))
+    return dated if now == dated[-1] else [*dated, replace(now, first_day=max(first_unscored_day(work), days[-1]))]
 
 
 def _values_on(edits: list[Edit], day: int) -> dict[str, str]:

@@ -18,9 +18,12 @@ from pipelines.ingest.succession import Succession
 from pipelines.lake.arrays import within
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, stored_basis
 from pipelines.lake.tables import COUNTERS, ELEMENTS, FEED, READINGS
 from pipelines.runtime.final_days import FinalDays
 from pipelines.runtime.work import Outcome, Work
+
+_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -124,29 +127,29 @@ def update_elements(work: Work) -> Outcome:
         feed, readings, unused = work.table(FEED), work.table(READINGS).snapshot, Unused(work)
         days = {day for file in readings.files for day in _grid_days(grid, file.span.start_s, file.span.stop_s)}
         by_day = {day: within(readings, grid, grid.bins(range(day, day + 1))) for day in days}
-        stamps = {
-            day: digest(grid.period_s, grid.phase_s, own.stamp(), unused.between(*own.time_range_s or (0, 0)))
-            for day, own in by_day.items()
-            if day >= domain.first_day
-        }
+        basis = {}
+        for day, own in by_day.items():
+            if day >= domain.first_day:
+                start_s, stop_s = own.time_range_s or (0, 0)
+                settings = {"period": grid.period_s, "out of use": unused.between(start_s, stop_s)}
+                basis[day] = Basis(_VERSION, [own], settings).since(start_s)
         if early := sum(readings.rows_on(day) for day in readings.by_day if day < domain.first_day):
             work.log.warning(
                 f"{early:,} readings are from before `start: {domain.start}`. Move it earlier to use them."
             )
 
-        before = feed.snapshot.built_from() if work.table(ELEMENTS).snapshot.is_as_written else None
-        known = dict(before) if isinstance(before, list) else {}
-        if known == stamps and before is not None:
+        known = stored_basis(feed.snapshot) if work.table(ELEMENTS).snapshot.is_as_written else set()
+        if feed.exists and known == set(basis.values()) and (known or not feed.snapshot.rows):
             return Outcome()
         final = FinalDays.load(work).without_readings
-        unchanged = final | {day for day, stamp in stamps.items() if known.get(day) == stamp}
+        unchanged = final | {day for day, span in basis.items() if span in known}
         stored = _stored_first_bins(work)
         first_bins = {key: first for key, first in stored.items() if first // grid.per_day in unchanged}
         # These may now begin on any later day.
         sought = stored.keys() - first_bins.keys()
         rows = feed.snapshot.read()
         parts = [rows.filter(np.isin(grid.bin_at(seconds(rows["time"])) // grid.per_day, list(unchanged)))]
-        for day in sorted(stamps.keys() - final):
+        for day in sorted(basis.keys() - final):
             if day in unchanged and not sought:
                 continue
             for source, (nes, reported) in _who_reported(by_day[day], grid, day, unused.read_ids).items():
@@ -164,7 +167,7 @@ def update_elements(work: Work) -> Outcome:
         elements = pa.table([[ne for ne, _ in keys], [source for _, source in keys], first_at], schema=ELEMENTS.schema)
         work.table(ELEMENTS).replace(elements)
         # Committed last: a run killed before this looks at the same days again, to the same effect.
-        feed.replace(pa.concat_tables(parts), sorted(stamps.items()))
+        feed.replace(pa.concat_tables(parts), list(basis.values()))
         return Outcome(len(elements), facts={"nes": len({ne for ne, _ in keys})})
 
 

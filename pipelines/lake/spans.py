@@ -1,15 +1,11 @@
-"""What is stale, read from the lake itself.
+"""A data file's name holds its span: a stretch of time, and the stamp of all that its rows were computed from.
 
-Each data file's name holds a span of time and a stamp: a digest of everything that its rows were computed from.
-The name is committed with the rows, so the two cannot disagree. A span is fresh while its inputs still give
-that stamp. A day is one span or, while it is open, several in a row: new bins are appended.
-
-A name only saves work. Whatever another engine rewrites loses its name, and its day is then computed again.
+A day is one span or, while it is open, several in a row: new bins are appended.
 """
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ml.series.grid import DAY_S
@@ -50,30 +46,10 @@ def receipt_count(path: str) -> int | None:
 
 
 def digest(*parts: object) -> int:
-    """64 bits that are the same in every process. Parts are text, Python numbers and containers of them."""
+    """64 bits, the same in every release. Ids rest on it, so parts are only text, numbers and lists of them."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest())
 
 
 def combined(stamps: Iterable[int]) -> int:
     """A sum, so order does not matter and files can be merged into one that keeps their joint stamp."""
     return sum(stamps) % 2**64
-
-
-def fresh_prefix(stored: Collection[Span], start_s: int, stop_s: int, stamp_until: Callable[[int], int]) -> list[Span]:
-    """The stored spans that still hold, from `start_s` on without a gap."""
-    kept = []
-    for span in sorted(stored):
-        if span.start_s != start_s or span.stop_s > stop_s or span.stamp != stamp_until(span.stop_s):
-            break
-        kept.append(span)
-        start_s = span.stop_s
-    return kept
-
-
-def changed_spans(before: Iterable[Iterable[int]], now: Iterable[Iterable[int]]) -> set[Span]:
-    return {Span(*span) for span in before} ^ {Span(*span) for span in now}
-
-
-def first_change_s(before: Iterable[Iterable[int]], now: Iterable[Iterable[int]]) -> int | None:
-    """Where two states of a table begin to differ, or None if they are the same."""
-    return min((span.start_s for span in changed_spans(before, now)), default=None)

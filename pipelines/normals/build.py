@@ -10,42 +10,38 @@ from ml.detectors.stability import STABILITY_DAYS, judge_stability
 from ml.series.grid import Mask
 from ml.series.series import Normal
 from ml.settings import NORMAL_DAYS
-from pipelines.config.days import timestamps
-from pipelines.ingest.edits import dated
+from pipelines.config.days import spanning, timestamps
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import from_floats, positions, within
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, Recipe, Stretch
 from pipelines.lake.tables import NORMALS
 from pipelines.models.scope import Scope
 from pipelines.models.versions import ModelVersion, serving, usable_versions
 from pipelines.normals.loader import SeriesLoader, normal_columns, normal_of
-from pipelines.runtime.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
+
+_VERSION = 1
+
+
+def normals_lookback(work: Work, days: range) -> dict[str, range]:
+    days, scopes = Elements.load(work).with_next_day(days), [version.scope for version in usable_versions(work)]
+    history = spanning(scope.history(days) for scope in scopes)
+    return {"counters": history, "feed_faults": history, "features": scopes[0].recent(days)}
 
 
 def build_normals(work: Work, days: range) -> Outcome:
-    return _build(work, Elements.load(work).with_next_day(days))
-
-
-@dated
-@yielding
-def _build(work: Work, days: range) -> Outcome:
     table, grid, elements, versions = work.table(NORMALS), work.grid, Elements.load(work), usable_versions(work)
-    readings = [version.scope for version in versions]
-    loader = SeriesLoader.fresh(
-        work, elements, _spanning([r.history(days) for r in readings]), readings[0].recent(days)
-    )
+    loader = SeriesLoader.for_models(work, elements)
 
     def bins_read(days: range) -> tuple[range, range]:
         scope = serving(versions, days.start).scope
         return grid.bins(scope.history(days)), grid.bins(scope.recent(days))
 
-    def stamp(day: int, _: int) -> int:
-        return digest(serving(versions, day).checksums, loader.stamp(*bins_read(range(day, day + 1))))
-
-    def reads(day: int) -> list[Snapshot]:
-        return loader.tables(*bins_read(range(day, day + 1)))
+    def basis(bins: range) -> Basis:
+        day = bins.start // grid.per_day
+        return loader.basis(_VERSION, day, *bins_read(range(day, day + 1))).plus(model=serving(versions, day).checksums)
 
     def compute(stretch: Stretch) -> list[DataFile]:
         version, bins = serving(versions, stretch.days.start), bins_read(stretch.days)
@@ -57,11 +53,11 @@ def _build(work: Work, days: range) -> Outcome:
         )
 
     def group(day: int) -> tuple[int, bool]:
-        return serving(versions, day).number, day < readings[0].in_sample_until
+        return serving(versions, day).number, day < versions[0].scope.in_sample_until
 
     # A forecast made at midnight needs the next day's, and a need to retrain shows there first.
     whole_days = grid.bins(range(elements.days.start, elements.due.stop // grid.per_day + 1))
-    return refresh(work, table, days, whole_days, Recipe((), stamp, reads, compute, group))
+    return refresh(work, table, elements.with_next_day(days), whole_days, Recipe((), basis, compute, group))
 
 
 def read_normal(normals: Snapshot, scope: Scope, nes: Sequence[str], day: int) -> tuple[Normal, Mask]:
@@ -76,10 +72,6 @@ def read_normal(normals: Snapshot, scope: Scope, nes: Sequence[str], day: int) -
         values, features = (np.full((1, NORMAL_DAYS * grid.per_day, size), np.nan) for size in sizes)
         normal = Normal.joined([normal, fit_normal(values, features, grid, range(day - NORMAL_DAYS, day), day)])
     return normal.take(place), np.append(rows["unstable"].to_numpy().astype(bool), False)[place]
-
-
-def _spanning(ranges: list[range]) -> range:
-    return range(min(days.start for days in ranges), max(days.stop for days in ranges))
 
 
 def _write_shard(

@@ -10,14 +10,11 @@ import pyarrow.compute as pc
 from ml.detectors.stability import STABILITY_DAYS
 from ml.series.grid import Floats, Grid, Mask, Singles
 from ml.series.series import Normal, Series, cut
-from pipelines.config.days import overlap
-from pipelines.counters.build import fresh_counters
-from pipelines.features.build import build_features
 from pipelines.feed.exclusions import Exclusions
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import read_arrays, row_lists, within
 from pipelines.lake.snapshot import Snapshot
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis
 from pipelines.lake.tables import COUNTERS, FEATURES
 from pipelines.models.scope import Scope
 from pipelines.normals.holidays import Holidays
@@ -40,7 +37,7 @@ class Loaded:
     grain: Singles
     holiday: Mask
     """`(bin,)`."""
-    bad: Singles
+    quality: Quality
 
     def take(self, rows: Sequence[int]) -> "Loaded":
         by_kpi = self.values.transpose(2, 0, 1)[:, rows].transpose(1, 2, 0)
@@ -73,7 +70,7 @@ class Loaded:
             lead=scope.lead,
             context=context,
             unstable=unstable,
-            bad=self.bad,
+            bad=self.quality.sides(scope, day),
             grid=scope.grid,
         )
 
@@ -90,25 +87,25 @@ class SeriesLoader:
     holidays: Holidays
 
     @classmethod
-    def fresh(cls, work: Work, elements: Elements, days: range, feature_days: range) -> "SeriesLoader":
-        """A step looks beyond the days of its run, and those may be stale or not built yet."""
-        if feature_days := overlap(feature_days, elements.days):
-            build_features(work, feature_days)
-        counters, excluded = fresh_counters(work, elements, days), Exclusions.fresh(work, elements)
-        return replace(cls.stored(work, elements), counters=counters, excluded=excluded)
+    def for_models(cls, work: Work, elements: Elements) -> "SeriesLoader":
+        """It leaves out the values that a broken feed or a verdict has spoiled."""
+        return replace(cls.stored(work, elements), excluded=Exclusions.load(work, elements))
 
     @classmethod
     def stored(cls, work: Work, elements: Elements) -> "SeriesLoader":
         """As the lake holds it now, with nothing left out."""
         tables = work.table(COUNTERS).snapshot, work.table(FEATURES).snapshot
-        return cls(work.grid, *tables, Exclusions(), Quality.declared(work), Holidays.of(work, elements))
+        return cls(work.grid, *tables, Exclusions(), Quality.load(work), Holidays.of(work, elements))
 
-    def tables(self, bins: range, feature_bins: range) -> list[Snapshot]:
-        return [within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)]
-
-    def stamp(self, bins: range, feature_bins: range) -> int:
-        tables = self.tables(bins, feature_bins)
-        return digest(*(table.stamp() for table in tables), self.excluded.stamp(bins), self.quality, self.grid)
+    def basis(self, version: int, day: int, bins: range, feature_bins: range) -> Basis:
+        tables = [within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)]
+        settings = {
+            "excluded": self.excluded.spelled(bins),
+            "bad": self.quality.on(day).bad,
+            "quotients": [kpi.spelled() for kpi in self.quality.quotients],
+            "timezone": self.grid.timezone,
+        }
+        return Basis(version, tables, settings)
 
     def of(self, nes: Sequence[str], bins: range, feature_bins: range) -> "SeriesLoader":
         counters, features = within(self.counters, self.grid, bins), within(self.features, self.grid, feature_bins)
@@ -127,7 +124,7 @@ class SeriesLoader:
         if lacking := [name for name in self.quality.inputs(scope.columns) if name not in columns]:
             inputs, _ = read_arrays(self.counters, grid, nes, feature_bins, lacking)
             columns |= zip(lacking, inputs.transpose(2, 0, 1), strict=True)
-        known = self.quality.grain(scope, columns), self.holidays.during(feature_bins), self.quality.sides(scope)
+        known = self.quality.grain(scope, columns), self.holidays.during(feature_bins), self.quality
         return Loaded(scope, values, bins, features, feature_bins, reported, excused, *known)
 
 

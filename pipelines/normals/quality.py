@@ -10,7 +10,7 @@ from ml.series.grid import Floats, Singles
 from ml.series.ratios import find_ratios
 from pipelines.counters.meaning import Derived, resolve_meaning
 from pipelines.features.sample import NES, Sampler
-from pipelines.ingest.edits import bad_directions
+from pipelines.ingest.edits import dated_settings
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.models.scope import Scope
@@ -20,23 +20,41 @@ _MOST_FOUND = 20
 
 
 @dataclass(frozen=True)
-class Quality:
+class _Declared:
+    first_day: int
     bad: dict[str, float]
     """By column, as in `Series.bad`."""
+    traffic: str | None
+
+
+@dataclass(frozen=True)
+class Quality:
+    declared: tuple[_Declared, ...]
+    """Oldest first."""
     quotients: tuple[Derived, ...]
 
     @classmethod
-    def declared(cls, work: Work) -> "Quality":
+    def load(cls, work: Work) -> "Quality":
         column, sides = CounterNames.load(work).column, {"low": -1.0, "high": 1.0}
-        bad = {column(name): sides[side] for name, side in bad_directions(work).items()}
         quotients = tuple(
             kpi for kpi in resolve_meaning(work).derived if "/" in kpi.formula.text and len(kpi.inputs) > 1
         )
-        shares = (kpi for kpi in quotients if bad.get(kpi.name) == 1 and "-" not in kpi.formula.text)
-        return cls({kpi.inputs[kpi.formula.names[0]]: 0.5 for kpi in shares} | bad, quotients)
+        declared = []
+        for dated in dated_settings(work):
+            bad = {column(name): sides[side] for name, side in dated.bad.items()}
+            shares = (kpi for kpi in quotients if bad.get(kpi.name) == 1 and "-" not in kpi.formula.text)
+            failures = {kpi.inputs[kpi.formula.names[0]]: 0.5 for kpi in shares}
+            declared.append(_Declared(dated.first_day, failures | bad, dated.traffic and column(dated.traffic)))
+        return cls(tuple(declared), quotients)
 
-    def sides(self, scope: Scope) -> Singles:
-        return np.array([self.bad.get(name, 0) for name in scope.columns] + [-1] * len(scope.ratios), np.float32)
+    def on(self, day: int | None) -> _Declared:
+        """None is now."""
+        applied = (own for own in reversed(self.declared) if day is None or own.first_day <= day)
+        return next(applied, self.declared[0])
+
+    def sides(self, scope: Scope, day: int | None = None) -> Singles:
+        bad = self.on(day).bad
+        return np.array([bad.get(name, 0) for name in scope.columns] + [-1] * len(scope.ratios), np.float32)
 
     def inputs(self, kpis: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(name for kpi in self.quotients if kpi.name in kpis for name in kpi.inputs.values()))
@@ -58,6 +76,6 @@ def found_ratios(work: Work, elements: Elements, days: Sequence[int], kpis: Sequ
     """Watched counters that are successes of watched attempts, and that no watched formula divides already."""
     sampler = Sampler.of_days(work, elements, days, window=2)
     values, _ = sampler.draw(sorted(sampler.nes[:NES]), [Feature(CURRENT, kpi) for kpi in kpis])
-    divided = [set(kpi.inputs.values()) for kpi in Quality.declared(work).quotients if kpi.name in kpis]
+    divided = [set(kpi.inputs.values()) for kpi in Quality.load(work).quotients if kpi.name in kpis]
     pairs = [(kpis[part], kpis[whole]) for part, whole in find_ratios(values.T)]
     return ["/".join(pair) for pair in pairs if not any(inputs.issuperset(pair) for inputs in divided)][:_MOST_FOUND]

@@ -3,81 +3,37 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial, wraps
-from itertools import pairwise
+from dataclasses import replace
 
-import pyarrow as pa
-
-from ml.series.grid import Grid
-from pipelines.config.days import describe, overlap
+from pipelines.config.days import describe
 from pipelines.lake.delta import ConflictError, Table
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import Span, fresh_prefix
-from pipelines.lake.staleness import Stretch
+from pipelines.lake.spans import Span
+from pipelines.lake.staleness import Recipe, Stretch, find_stale
 from pipelines.lake.tables import TABLES, TableSpec
 from pipelines.runtime.final_days import FinalDays
 from pipelines.runtime.work import Outcome, Work
 
 # A commit takes this many days at most, so a killed backfill keeps most of its work.
 _DAYS_PER_COMMIT = 16
-_ATTEMPTS = 4
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How a table's days are made.
-
-    `stamp(day, until_s)` digests all that the day's rows before `until_s` depend on, and `reads(day)` gives the parts
-    of other tables among that. `compute` writes a stretch's files. A stretch only joins days of one `group`.
-    `cut_s` splits a span, so that its first part can stay fresh. `approve` sees days as they would be after their
-    commit, and raises to prevent it. Without `recalls`, a day stands as it is once `keep` has emptied an input.
-    """
-
-    fields: Sequence[pa.Field]
-    stamp: Callable[[int, int], int]
-    reads: Callable[[int], Sequence[Snapshot]]
-    compute: Callable[[Stretch], list[DataFile]]
-    group: Callable[[int], Hashable] = lambda day: None
-    cut_s: int = 0
-    approve: Callable[[Snapshot, range], None] = lambda table, days: None
-    recalls: bool = True
-
-
-def yielding(step: Callable[[Work, range], Outcome]) -> Callable[[Work, range], Outcome]:
-    """Starts a step over, from newer inputs, when another run has written some of its days, or inputs were recalled.
-
-    The step opens its own table before it reads its inputs, so it never replaces what was made from newer ones.
-    """
-
-    @wraps(step)
-    def patient(work: Work, days: range) -> Outcome:
-        rows, computed = 0, frozenset[int]()
-        # If the other run wins every time, it is keeping those days up to date.
-        for _ in range(_ATTEMPTS):
-            outcome = step(work, days)
-            rows, computed = rows + outcome.rows, computed | outcome.computed
-            if not outcome.overtaken:
-                break
-            work = work.later()
-        return replace(outcome, rows=rows, computed=computed)
-
-    return patient
 
 
 def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -> Outcome:
-    """`due` are the bins that the domain has data for. Rows outside them are removed from `days`."""
+    """`due` are the bins that the domain has data for. Rows outside them are removed from `days`.
+
+    The step opens `table` before it reads its inputs, so it never replaces what was made from newer ones.
+    """
     seen, grid = table.snapshot, work.grid
     table.widen(recipe.fields)
     stale, outdated = find_stale(seen, grid, days, due, recipe)
     if changing := {span.day for span in stale}.union(outdated):
         final = FinalDays.load(work)
-        changing = {day for day in changing if not _stands(seen, day, recipe, final)}
+        inputs = {day: recipe.basis(grid.bins(range(day, day + 1))).tables for day in changing}
+        changing = {day for day in changing if not _stands(seen, day, inputs[day], recipe, final)}
         stale = [span for span in stale if span.day in changing]
         outdated = {day: files for day, files in outdated.items() if day in changing}
-        inputs = [read for day in {span.day for span in stale} for read in recipe.reads(day)]
-        if recipe.recalls and _recall(work, final, inputs):
-            return Outcome(overtaken=True)
+        if recipe.recalls and _recall(work, final, [read for span in stale for read in inputs[span.day]]):
+            return Outcome(start_over=True)
     stretches = [Stretch(grid, tuple(spans), table.snapshot.emptied()) for spans in _runs(stale, recipe.group)]
     written: list[DataFile] = []
     overtaken: set[int] = set()
@@ -99,8 +55,7 @@ def refresh(work: Work, table: Table, days: range, due: range, recipe: Recipe) -
     return Outcome(sum(file.rows for file in written), stored, computed, bool(overtaken))
 
 
-def _stands(table: Snapshot, day: int, recipe: Recipe, final: FinalDays) -> bool:
-    inputs = recipe.reads(day)
+def _stands(table: Snapshot, day: int, inputs: Sequence[Snapshot], recipe: Recipe, final: FinalDays) -> bool:
     if day in table.by_day and not recipe.recalls and any(read.expired_days for read in inputs):
         return True
     return final.is_final(table, day, inputs)
@@ -117,26 +72,6 @@ def _recall(work: Work, final: FinalDays, inputs: Iterable[Snapshot]) -> bool:
             placeholders = [file for day in days & seen.expired_days for file in seen.by_day[day]]
             _commit_untouched(work, spec, seen, [], placeholders)
     return any(wanted.values())
-
-
-def find_stale(
-    table: Snapshot, grid: Grid, days: Iterable[int], due: range, recipe: Recipe
-) -> tuple[list[Span], dict[int, list[DataFile]]]:
-    """The spans to compute, and by day the files that they replace."""
-    stale, outdated = [], {}
-    for day in days:
-        bins = grid.bins(range(day, day + 1))
-        bins = range(bins.start, min(bins.stop, due.stop) if overlap(bins, due) else bins.start)
-        files = table.by_day.get(day, [])
-        start_s, stop_s = int(grid.start_s(bins.start)), int(grid.start_s(bins.stop))
-        stored = {file.span for file in files} if table.is_as_written_on(day) else set()
-        kept = fresh_prefix(stored, start_s, stop_s, partial(recipe.stamp, day))
-        if replaced := [file for file in files if file.span not in kept]:
-            outdated[day] = replaced
-        start_s = kept[-1].stop_s if kept else start_s
-        edges = sorted({start_s, min(max(recipe.cut_s, start_s), stop_s), stop_s})
-        stale += [Span(start, stop, recipe.stamp(day, stop)) for start, stop in pairwise(edges)]
-    return stale, outdated
 
 
 def _untouched(seen: Snapshot, now: Snapshot, days: Iterable[int]) -> set[int]:

@@ -30,8 +30,8 @@ class Outcome:
     rows: int = 0
     stored: dict[int, int] = field(default_factory=dict)
     computed: frozenset[int] = frozenset()
-    overtaken: bool = False
-    """Another run wrote some of the days first, or inputs must be computed again: the step is to start over."""
+    start_over: bool = False
+    """Another run wrote some of the days first, or inputs must be computed again."""
     facts: dict[str, Any] = field(default_factory=dict)
     checks: dict[str, list[str]] = field(default_factory=dict)
     """What each check found; nothing if it passed."""

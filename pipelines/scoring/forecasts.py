@@ -10,16 +10,18 @@ from pipelines.config.days import timestamps
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import from_floats, write_arrays
 from pipelines.lake.snapshot import DataFile
+from pipelines.lake.staleness import Basis, Recipe, Stretch
 from pipelines.lake.tables import FORECASTS, SINGLE
 from pipelines.models.scope import Scope
 from pipelines.models.versions import serving, usable_versions
-from pipelines.runtime.refresh import Recipe, Stretch, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
 from pipelines.scoring.shards import Scoring, Shard
 
 if TYPE_CHECKING:
     from ml.model.forecast import Forecast
 
+_VERSION = 1
 _PREFIXES = ("low", "forecast", "high")
 
 
@@ -31,16 +33,16 @@ def forecast_reach(work: Work, days: range) -> tuple[range, range]:
     return elements.with_next_day(days), range(due.start, (due.stop // horizon + 1) * horizon)
 
 
-@yielding
 def build_forecasts(work: Work, days: range) -> Outcome:
     if not any(version.horizon for version in usable_versions(work)):
         return Outcome()
     table = work.table(FORECASTS)
     days, reach = forecast_reach(work, days)
-    scoring, grid = Scoring(work, days), work.grid
+    scoring, grid = Scoring(work), work.grid
 
-    def stamp(day: int, until_s: int) -> int:
-        return scoring.stamp(day, int(grid.bin_at(until_s)) - (serving(scoring.versions, day).horizon or 0))
+    def basis(bins: range) -> Basis:
+        horizon = serving(scoring.versions, bins.start // grid.per_day).horizon or 0
+        return scoring.basis(_VERSION, range(bins.start, bins.stop - horizon))
 
     def compute(stretch: Stretch) -> list[DataFile]:
         forecasts = serving(scoring.versions, stretch.days.start).horizon
@@ -48,7 +50,7 @@ def build_forecasts(work: Work, days: range) -> Outcome:
 
     kpis = dict.fromkeys(kpi for version in scoring.versions for kpi in version.scope.columns)
     fields = [pa.field(f"{prefix}_{kpi}", SINGLE) for kpi in kpis for prefix in _PREFIXES]
-    return refresh(work, table, days, reach, Recipe(fields, stamp, scoring.reads, compute, scoring.group))
+    return refresh(work, table, days, reach, Recipe(fields, basis, compute, scoring.group))
 
 
 def _worst(scope: Scope, made: "Forecast") -> dict[str, pa.Array]:

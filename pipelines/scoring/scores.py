@@ -11,17 +11,16 @@ from ml.detectors.rules import stuck, unusual_silence
 from ml.series.grid import Floats, Ints, Mask
 from ml.series.series import cut
 from ml.settings import FEWEST_DAYS_HELD, VIEW_NAMES
-from pipelines.ingest.edits import dated, traffic_counter
-from pipelines.ingest.names import CounterNames
 from pipelines.lake.arrays import from_floats, write_arrays
 from pipelines.lake.snapshot import DataFile
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, Recipe
 from pipelines.lake.tables import REAL, SCORES
 from pipelines.models.scope import Scope
-from pipelines.runtime.refresh import Recipe, refresh, yielding
+from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
 from pipelines.scoring.shards import Scoring, Shard
 
+_VERSION = 1
 # Above any score of an NE that reports, short of errors in the billions.
 SILENT_SCORE = 1000.0
 # Of silence that is a habit, and the most that a new NE gets.
@@ -29,26 +28,26 @@ ORDINARY_SCORE = 1.0
 _STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
 
 
-@dated
-@yielding
 def build_scores(work: Work, days: range) -> Outcome:
-    table, scoring, grid = work.table(SCORES), Scoring(work, days), work.grid
+    table, scoring, grid = work.table(SCORES), Scoring(work), work.grid
     elements, settled_s = scoring.elements, int(grid.start_s(work.settled_bin))
-    traffic = (written := traffic_counter(work)) and CounterNames.load(work).column(written)
+    quality = scoring.loader.quality
 
-    def stamp(day: int, until_s: int) -> int:
-        return digest(scoring.stamp(day, int(grid.bin_at(until_s))), min(until_s, settled_s), traffic)
+    def basis(bins: range) -> Basis:
+        traffic, settled_until = quality.on(bins.start // grid.per_day).traffic, min(bins.stop, work.settled_bin)
+        return scoring.basis(_VERSION, bins).plus(traffic=traffic, settled_until=settled_until)
 
     def task(shard: Shard) -> Callable[[], list[DataFile]]:
         expected, first_bins = (
             elements.expected(shard.nes, shard.stretch.bins),
             [elements.first_bin[ne] for ne in shard.nes],
         )
+        traffic = quality.on(shard.stretch.days.start).traffic
         return partial(_write_shard, shard, expected, np.array(first_bins), work.settled_bin, traffic)
 
     names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
     fields = [pa.field(f"score_{name}", REAL) for name in names]
-    recipe = Recipe(fields, stamp, scoring.reads, partial(scoring.run, task=task), scoring.group, settled_s)
+    recipe = Recipe(fields, basis, partial(scoring.run, task=task), scoring.group, settled_s)
     return refresh(work, table, days, elements.due, recipe)
 
 

@@ -8,12 +8,11 @@ from pipelines.ingest.context import Context
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import within
 from pipelines.lake.snapshot import DataFile, Snapshot
-from pipelines.lake.spans import digest
+from pipelines.lake.staleness import Basis, Stretch
 from pipelines.lake.tables import NORMALS
 from pipelines.models.versions import ModelVersion, serving, usable_versions
-from pipelines.normals.build import build_normals, read_normal
+from pipelines.normals.build import read_normal
 from pipelines.normals.loader import Loaded, SeriesLoader
-from pipelines.runtime.refresh import Stretch
 from pipelines.runtime.work import Work
 
 
@@ -37,30 +36,35 @@ class Shard:
             yield Stretch(stretch.grid, (span,), stretch.target), series, loaded
 
 
-class Scoring:
-    """Brings up to date all that those days' series are made of."""
+def scoring_lookback(work: Work, days: range) -> dict[str, range]:
+    lead_days = work.grid.days_holding(max(version.scope.lead for version in usable_versions(work)))
+    led = range(days.start - lead_days, days.stop)
+    return {"counters": led, "feed_faults": led, "features": led, "normals": days}
 
-    def __init__(self, work: Work, days: range) -> None:
+
+class Scoring:
+    """All that the series of any day are made of."""
+
+    def __init__(self, work: Work) -> None:
         self.work, self.elements, self.context = work, Elements.load(work), Context.load(work)
         self.versions = usable_versions(work)
-        build_normals(work, days)
-        led = range(days.start - work.grid.days_holding(max(v.scope.lead for v in self.versions)), days.stop)
-        self.loader, self.normals = SeriesLoader.fresh(work, self.elements, led, led), work.table(NORMALS).snapshot
+        self.loader, self.normals = SeriesLoader.for_models(work, self.elements), work.table(NORMALS).snapshot
 
-    def stamp(self, day: int, stop_bin: int) -> int:
-        """Of the series from the day's start to that bin."""
-        grid, version = self.work.grid, serving(self.versions, day)
-        bins, normals = version.scope.led(range(day * grid.per_day, stop_bin)), self.normals.by_day.get(day, ())
-        rest = sorted({file.span.stamp for file in normals}), self.context.stamp(day), self.elements.stamp(stop_bin)
-        return digest(version.checksums, self.loader.stamp(bins, bins), rest)
+    def basis(self, step_version: int, bins: range) -> Basis:
+        """Of the series in some bins, from the start of a day on."""
+        grid = self.work.grid
+        day = bins.start // grid.per_day
+        version = serving(self.versions, day)
+        led = version.scope.led(bins)
+        return self.loader.basis(step_version, day, led, led).plus(
+            within(self.normals, grid, grid.bins(range(day, day + 1))),
+            model=version.checksums,
+            context=self.context.stamp(day),
+            nes=self.elements.stamp(bins.stop),
+        )
 
-    def reads(self, day: int) -> list[Snapshot]:
-        own = self.work.grid.bins(range(day, day + 1))
-        bins = serving(self.versions, day).scope.led(own)
-        return [*self.loader.tables(bins, bins), within(self.normals, self.work.grid, own)]
-
-    def group(self, day: int) -> tuple[int, int]:
-        return serving(self.versions, day).number, self.context.stamp(day)
+    def group(self, day: int) -> tuple[int, int, int]:
+        return serving(self.versions, day).number, self.context.stamp(day), self.loader.quality.on(day).first_day
 
     def run(self, stretch: Stretch, task: Callable[[Shard], Callable[[], list[DataFile]]]) -> list[DataFile]:
         day, grid = stretch.days.start, stretch.grid

@@ -29,6 +29,7 @@ from pipelines.lake.tables import ALARMS, CHECKS, WINDOWS
 from pipelines.models.choices import refuse_if_pinned
 from pipelines.models.scope import Scope
 from pipelines.models.split import Split, split_days
+from pipelines.models.versions import model_versions
 from pipelines.normals.loader import SeriesLoader, normal_columns, normal_of, unlisted
 from pipelines.normals.quality import found_ratios
 from pipelines.runtime.work import Outcome, Work
@@ -51,6 +52,14 @@ class _Picked:
     unstable: bool
 
 
+def windows_lookback(work: Work, retrain: bool) -> dict[str, range]:
+    if not retrain and model_versions(work):
+        return {}
+    days = split_days(work, Elements.load(work)).days
+    scope = Scope(work.grid, (), (), work.domain.model.lead_bins(work.grid), days.stop)
+    return {"counters": scope.history(days), "feed_faults": days, "features": scope.recent(days)}
+
+
 def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Outcome:
     """Does nothing once there is a model, unless it is to be retrained."""
     with training_turn(work, retrain, if_due) as needed:
@@ -65,7 +74,7 @@ def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Ou
         kpis += found_ratios(work, elements, split.train, kpis)
         scope = Scope(grid, tuple(kpis), columns, lead, split.days.stop)
         days = scope.history(split.days), scope.recent(split.days)
-        loader, bins = SeriesLoader.fresh(work, elements, *days), tuple(map(grid.bins, days))
+        loader, bins = SeriesLoader.for_models(work, elements), tuple(map(grid.bins, days))
         unstable = unstable_nes(work)
         loader = replace(loader, excluded=loader.excluded.without(grid, _known_faults(work, unstable)))
         picks = _pick_sample(work, elements, split, unstable, (len(kpis) + len(features)) * (grid.per_day + lead))

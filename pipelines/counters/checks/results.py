@@ -14,15 +14,17 @@ from pipelines.counters.checks.summary import DaySummary
 from pipelines.counters.meaning import watched
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
+from pipelines.lake.arrays import within
 from pipelines.lake.delta import Table
 from pipelines.lake.snapshot import Snapshot
-from pipelines.lake.spans import combined, digest
+from pipelines.lake.staleness import Basis
 from pipelines.lake.tables import CHECKS
 from pipelines.runtime.work import Work
 
 # A counter that is negative more often than this is a signed quantity, such as a power in dBm.
 _STRAY_SHARE = 0.01
 _USUAL_DAYS = 7
+_VERSION = 1
 _COLUMN_ARGUMENTS = ("column", "column_A", "column_B", "column_list")
 
 
@@ -50,9 +52,9 @@ class Validation:
         return _by_check([row for row in rows if day_number(row["day"]) in fresh] + self._validate(counters, stale))
 
     def _stamp(self, counters: Snapshot, day: int) -> str:
-        spans = {file.span for file in counters.by_day.get(day, ())}
-        domain = self.work.domain
-        return f"{digest(combined(span.stamp for span in spans), domain.checks, domain.watch):016x}"
+        grid, domain = self.work.grid, self.work.domain
+        settings = {"checks": [[check.expect, check.arguments] for check in domain.checks], "watch": domain.watch}
+        return f"{Basis(_VERSION, [within(counters, grid, grid.bins(range(day, day + 1)))], settings).stamp():016x}"
 
     def _validate(self, counters: Snapshot, days: Sequence[int]) -> list[dict[str, Any]]:
         if not days:
