@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
+from ml.detectors.registry import DETECTORS
 from ml.detectors.rules import stuck, unusual_silence
 from ml.series.grid import Floats, Ints, Mask
 from ml.series.series import cut
@@ -71,11 +72,10 @@ def _write_shard(
         weight = np.ones(silent.shape, dtype=np.float32)
         if traffic in scope.kpis and model.scaler.centre[index := scope.kpis.index(traffic)] > 0:
             weight = scores.normal[..., index] / np.float32(model.scaler.centre[index])
+        score = np.maximum(score, _STUCK_SCORE * sticks.any(axis=2))
+        score = np.where(silent & ~missed, ORDINARY_SCORE, score)
         columns = {
-            "score": _finite(
-                np.where(silent & ~missed, ORDINARY_SCORE, np.maximum(score, _STUCK_SCORE * sticks.any(axis=2))),
-                SILENT_SCORE,
-            ),
+            "score": _finite(score, SILENT_SCORE),
             "silent": pa.array(silent.ravel()),
             "stuck": pa.array(sticks.any(axis=2).ravel()),
             "fading": pa.array((scores.fading & np.isfinite(scores.score)).ravel()),
@@ -87,10 +87,7 @@ def _write_shard(
             "outage_kind": pa.array(scores.kind.ravel(), mask=scores.kind.ravel() < 0),
             "model_version": pa.repeat(version.number, silent.size),
             "in_sample": pa.repeat(stretch.days.start < version.validated_until, silent.size),
-            **{
-                f"score_{name}": _finite(score, 1.0 if name == "faro" else SILENT_SCORE)
-                for name, score in scores.by_detector.items()
-            },
+            **{f"score_{name}": _finite(score, _nan_score(name)) for name, score in scores.by_detector.items()},
         }
         files += write_arrays(stretch, shard.nes, ~silent | overdue, columns)
     return files
@@ -108,6 +105,14 @@ def _worst(scope: Scope, observed: Floats, expected: np.ndarray, error: np.ndarr
     return {"kpis": listed(pa.array(scope.kpis).take(worst[has_value]))} | {
         name: listed(np.take_along_axis(cells, worst, axis=2)[has_value]) for name, cells in of_worst.items()
     }
+
+
+def _nan_score(name: str) -> float:
+    """What is stored where a detector's or a view's score is not a number."""
+    spec = DETECTORS.get(name)
+    if spec is None or spec.nan_score is None:
+        return SILENT_SCORE
+    return spec.nan_score
 
 
 def _finite(score: np.ndarray, alarming: float) -> pa.Array:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.detectors.registry import any_reads_features
 from ml.detectors.stability import STABILITY_DAYS
 from ml.features.catalogue import Feature
 from ml.metrics import Event
@@ -69,7 +70,8 @@ def build_windows(work: Work, retrain: bool = False, if_due: bool = False) -> Ou
         grid, elements, kpis = work.grid, Elements.load(work), watched(work)
         if work.domain.watch is None and len(kpis) == MOST_WATCHED:
             work.log.warning(f"Watching only the first {MOST_WATCHED} counters. Choose with `watch`.")
-        split, features = split_days(work, elements), chosen_features(work) if "faro" in work.domain.detectors else ()
+        split = split_days(work, elements)
+        features = chosen_features(work) if any_reads_features(work.domain.detectors) else ()
         columns, lead = tuple(feature.column for feature in features), work.domain.model.lead_bins(grid)
         kpis += found_ratios(work, elements, split.train, kpis)
         scope = Scope(grid, tuple(kpis), columns, lead, split.days.stop)
@@ -124,7 +126,7 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
 
 
 def _known_faults(work: Work, unstable: set[str]) -> list[Event]:
-    """Alarms beyond doubt. Leaving out the marginal ones too would teach each model a narrower normal than the last."""
+    """Alarms beyond doubt. Leaving out the marginal ones too would give each model a narrower normal than the last."""
     # A confirmed one stays in as a label, and a dismissed one as normal.
     judged = {row["alarm_id"] for row in judgements(work)}
     return [

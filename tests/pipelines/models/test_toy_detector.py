@@ -65,6 +65,11 @@ def test_its_score_has_a_column_and_goes_into_the_combined_one(run):
     np.testing.assert_allclose(rows.score, (toy + 0.7 * relations) / 1.7 + 0.15 * quality, rtol=1e-4)
 
 
+def test_its_own_score_stands_in_where_it_has_none(run):
+    folder, _ = run
+    assert folder.table("scores").query("silent").score_toy.tolist() == [7.0] * 3
+
+
 def test_it_is_shown(run):
     _, printed = run
     assert any(line.startswith("main") and "toy" in line for line in printed.splitlines())
