@@ -26,7 +26,7 @@ from pipelines.config.days import day_number, to_date
 from pipelines.feedback.verdicts import add_verdicts
 from pipelines.lake.records import read_records, read_standing
 from pipelines.lake.tables import ALARMS, INCIDENTS
-from pipelines.operations import housekeeping as tidy
+from pipelines.operations import housekeeping
 from pipelines.simulated import counter_rows, write_inventory
 from pipelines.training.retraining import retraining_due
 from pipelines.training.train import train_model
@@ -82,7 +82,7 @@ def night(folder, now_s):
     logging.disable(logging.WARNING)
     started = time.process_time()
     # Vacuum reads the real clock, by which no night here is a day after the last.
-    with mock.patch.object(tidy, "grace_hours", return_value=0):
+    with mock.patch.object(housekeeping, "grace_hours", return_value=0):
         folder.run(now_s=now_s)
     cost, work = (time.process_time() - started, peak_mb()), folder.work(now_s)
     if due := retraining_due(work):

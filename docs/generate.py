@@ -1,4 +1,4 @@
-"""Writes the two reference pages from their declarations: `python docs/generate.py`. A test keeps them current."""
+"""Writes the reference pages from their declarations: `python docs/generate.py`. A test keeps them current."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from pipelines.config.load import models_in
 from pipelines.config.schema import Config
 from pipelines.config.values import spell_duration
 from pipelines.lake.tables import TABLES
+from pipelines.steps import STEPS
 
 _TYPES = {"string": "text", "double": "float64", "float": "float32", "date32[day]": "date"}
 
@@ -87,7 +88,30 @@ def configuration_page() -> str:
     return "\n".join(lines + _sections(Config, "")) + "\n"
 
 
-PAGES = {"tables.md": tables_page, "configuration.md": configuration_page}
+def flow_page() -> str:
+    lines = [
+        "# The flow",
+        "",
+        "A run takes these steps in order. Each is an asset in Dagster's UI, and a value for `--through`.",
+    ]
+    lines += [
+        "A rounded step works day by day, and a backfill gives it many days at once.",
+        "",
+        "```mermaid",
+        "flowchart TD",
+    ]
+    for step in STEPS:
+        for asset in step.writes:
+            lines.append(f"    {asset}([{asset}])" if step.by_day else f"    {asset}[{asset}]")
+            lines += [f"    {read} --> {asset}" for read in step.reads]
+    lines += ["```", "", "| step | reads | a row of its table is |", "|---|---|---|"]
+    for step in STEPS:
+        reads = ", ".join(f"`{read}`" for read in step.reads) or "the exports"
+        lines += [f"| `{asset}` | {reads} | {table.row} |" for asset, table in step.writes.items()]
+    return "\n".join(lines) + "\n"
+
+
+PAGES = {"flow.md": flow_page, "tables.md": tables_page, "configuration.md": configuration_page}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():

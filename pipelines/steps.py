@@ -27,7 +27,7 @@ from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
 from pipelines.models.outage_kinds import list_outage_kinds
 from pipelines.normals.build import build_normals, normals_lookback
-from pipelines.operations.housekeeping import tidy
+from pipelines.operations.housekeeping import keep_house
 from pipelines.operations.notifying.outbox import notify
 from pipelines.report.nightly import write_report
 from pipelines.runtime.work import Outcome, Work
@@ -165,7 +165,7 @@ STEPS = (
     ),
     Step({"warnings": tables.WARNINGS}, ("forecasts", "scores", "thresholds"), _on_days(build_warnings), by_day=True),
     Step({"report": tables.REPORTS}, ("incidents", "notes", "warnings"), _whole(write_report), live=False),
-    Step({"housekeeping": tables.HOUSEKEEPING}, ("notifications", "notes", "warnings"), _whole(tidy), live=False),
+    Step({"housekeeping": tables.HOUSEKEEPING}, ("notifications", "notes", "warnings"), _whole(keep_house), live=False),
 )
 ASSET_NAMES = tuple(name for step in STEPS for name in step.writes)
 # What each `Request.again` runs.

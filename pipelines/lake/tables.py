@@ -317,7 +317,7 @@ CHALLENGES = TableSpec(
         Column("validated_until", DATE, "The day after the last of those days."),
         Column("champion", INT, "The version that served."),
         Column("challenger", INT, "The new version; null if it was turned down."),
-        Column("champion_auc_pr", REAL, "How well it found faults planted in the stable NEs."),
+        Column("champion_auc_pr", REAL, "How well it found faults injected into the stable NEs."),
         Column("challenger_auc_pr", REAL, "The same for the new model."),
         Column("verdict", TEXT, "Why it was accepted or turned down."),
     ),
@@ -347,7 +347,7 @@ OUTAGE_KINDS = TableSpec(
         Column("description", TEXT, "Its weightiest inputs, in a line."),
         Column("share", REAL, "Of the outage bins that have a kind."),
         Column(
-            "planted_share", REAL, "Of its bins, those from planted faults, which stand in while real ones are few."
+            "planted_share", REAL, "Of its bins, those from injected faults, which stand in while real ones are few."
         ),
         Column("inputs", pa.list_(TEXT), "The weightiest inputs, by SHAP."),
         Column("sides", pa.list_(TEXT), "Whether each is `high` or `low`."),

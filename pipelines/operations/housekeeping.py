@@ -11,7 +11,7 @@ _EVERY_S = DAY_S // 2
 _PASSES_KEPT = 400
 
 
-def tidy(work: Work) -> Outcome:
+def keep_house(work: Work) -> Outcome:
     with work.lock("housekeeping"):
         rows, table = expire(work), work.table(HOUSEKEEPING)
         passes = sorted(table.records(), key=lambda row: row["started_at"])[-_PASSES_KEPT:]

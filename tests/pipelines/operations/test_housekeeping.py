@@ -10,7 +10,7 @@ from ml.simulation import simulate
 from pipelines.config.days import to_date
 from pipelines.feedback.verdicts import add_verdicts
 from pipelines.lake.tables import COUNTERS, VERDICTS
-from pipelines.operations import housekeeping as tidy
+from pipelines.operations import housekeeping
 from pipelines.simulated import counter_rows, write_exports
 from tests.support import DAYS, FIRST, GRID, Folder, assert_same_results, hours
 
@@ -50,12 +50,12 @@ def test_vacuum_spares_readers_and_writers_and_deletes_no_row(finished, tmp_path
     of_a_failed_run, uncommitted = (root / f"day={to_date(FIRST)}/{name}.parquet" for name in ("old", "new"))
     uncommitted.touch(), of_a_failed_run.touch(), os.utime(of_a_failed_run, (1e9, 1e9))
 
-    tidy.tidy(folder.work(time.time() + DAY_S))
+    housekeeping.keep_house(folder.work(time.time() + DAY_S))
     assert (uncommitted.exists(), of_a_failed_run.exists()) == (True, False)
     assert len(reader.read()) == len(finished.table("counters"))
 
-    monkeypatch.setattr(tidy, "grace_hours", lambda work: 0)
-    tidy.tidy(folder.work(time.time() + 2 * DAY_S))
+    monkeypatch.setattr(housekeeping, "grace_hours", lambda work: 0)
+    housekeeping.keep_house(folder.work(time.time() + 2 * DAY_S))
     assert len(list(root.glob("day=*/*"))) == len(folder.delta("counters").file_uris())
     assert not folder.configure(kpis={}).run()["readings"].rows, "the ledger's mark outlives the checkpoint"
     assert_same_results(folder, finished, ["scores", "alarms"])
