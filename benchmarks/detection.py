@@ -22,7 +22,7 @@ from pipelines.config.errors import KpiwatchError
 from pipelines.feedback.labels import Label
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
-from pipelines.lake.records import read_standing
+from pipelines.lake.records import Alarm, read_standing
 from pipelines.lake.tables import ALARMS
 from pipelines.report.evaluation import Evaluation, evaluate
 from pipelines.runtime.work import Work
@@ -36,7 +36,7 @@ class Run:
     data: DataSet
     work: Work
     judged: Evaluation
-    alarms: list[dict]
+    alarms: list[Alarm]
     """Those that stand, earliest first."""
     events: list[Label]
     """Those in the judged days, their KPIs spelled as alarms spell them."""
@@ -47,7 +47,7 @@ def run(folder, data, **settings):
     work = run_domain(folder, data.domain | settings)
     judged = evaluate(work, data.events)
     alarms = read_standing(work.table(ALARMS))
-    alarms.sort(key=lambda alarm: alarm["started_at"])
+    alarms.sort(key=lambda alarm: alarm.started_at)
     return Run(data, work, judged, alarms, _within(work, judged, data.events))
 
 
@@ -61,17 +61,13 @@ def _within(work, judged, events):
 
 
 def _overlapping(alarms, event):
-    return [
-        a
-        for a in alarms
-        if a["ne"] == event.ne and a["started_at"] < event.end_s and event.start_s < a["last_abnormal_at"]
-    ]
+    return [a for a in alarms if a.ne == event.ne and a.overlaps(event.start_s, event.end_s)]
 
 
 def blamed_rightly(alarms, events):
     """Per detected event with known KPIs, whether its earliest alarm names one of them first."""
     return [
-        any(kpi in event.kpis for kpi in own[0]["kpis"][:1])
+        any(kpi in event.kpis for kpi in own[0].kpis[:1])
         for event in events
         if event.kpis and (own := _overlapping(alarms, event))
     ]
@@ -80,7 +76,10 @@ def blamed_rightly(alarms, events):
 def cleared_in_time(alarms, events, column, within_s):
     """Per event, whether it has alarms and the last one's `column` lies that near its end, on either side."""
     return [
-        any(abs((alarm[column] or math.inf) - event.end_s) <= within_s for alarm in _overlapping(alarms, event)[-1:])
+        any(
+            abs((getattr(alarm, column) or math.inf) - event.end_s) <= within_s
+            for alarm in _overlapping(alarms, event)[-1:]
+        )
         for event in events
     ]
 
@@ -90,7 +89,7 @@ def false_alarms_per_day(result):
     judged = result.judged
     if result.data.events:
         return judged.alarms.false_alarms_per_day
-    return sum(a["started_at"] >= judged.start_s for a in result.alarms) * DAY_S / (judged.stop_s - judged.start_s)
+    return sum(a.started_at >= judged.start_s for a in result.alarms) * DAY_S / (judged.stop_s - judged.start_s)
 
 
 def _share(hits):
@@ -113,7 +112,7 @@ def alarm_column(result):
     quality, thresholds = result.judged.alarms, in_force(result.work)
     column = {
         "false alarms a day": f"{false_alarms_per_day(result):.1f}",
-        "budget": f"{thresholds[max(thresholds)]['budget']:g}",
+        "budget": f"{thresholds[max(thresholds)].budget:g}",
     }
     if result.events:
         column |= {
@@ -134,7 +133,7 @@ def alarm_column(result):
 def paper_column(result):
     grid, judged = result.work.grid, result.judged
     bins = range(*grid.bin_at([judged.start_s, judged.stop_s]))
-    alarms = [Label(a["ne"], a["started_at"], a["last_abnormal_at"], a["kpis"]) for a in result.alarms]
+    alarms = [Label(a.ne, a.started_at, a.last_abnormal_at, a.kpis) for a in result.alarms]
     events = _within(result.work, judged, result.data.kpi_events)
     # Not only the KPIs that alarms name, or the random row would change with them.
     kpis = sorted({*CounterNames.load(result.work).originals, *(kpi for s in alarms + events for kpi in s.kpis)})

@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.detection import table
 from benchmarks.sets import add_lakes_option, lakes_of, load_set, run_set
 from ml.series.grid import DAY_S
+from pipelines.alarms.drift import update_drift
 from pipelines.alarms.update import update_alarms
 from pipelines.feedback.verdicts import about_alarm, add_verdicts
 from pipelines.lake.records import read_standing
@@ -38,19 +39,17 @@ def compare(work, events):
         model_versions(work)[0].serves_from * DAY_S,
         work.table(SCORES).snapshot.stop_s,
     )
-    alarms = (alarm for alarm in read_standing(work.table(ALARMS)) if alarm["started_at"] >= unseen_s)
-    judged = sorted(alarms, key=lambda alarm: alarm["started_at"])[:VERDICTS]
-    since_s = (max(alarm["last_abnormal_at"] for alarm in judged) // DAY_S + 1) * DAY_S
+    alarms = (alarm for alarm in read_standing(work.table(ALARMS)) if alarm.started_at >= unseen_s)
+    judged = sorted(alarms, key=lambda alarm: alarm.started_at)[:VERDICTS]
+    since_s = (max(alarm.last_abnormal_at for alarm in judged) // DAY_S + 1) * DAY_S
     before = judge_alarms_between(work, events, since_s, stop_s)
 
     def verdict(alarm):
-        real = any(
-            e.ne == alarm["ne"] and e.start_s < alarm["last_abnormal_at"] and alarm["started_at"] < e.end_s
-            for e in events
-        )
-        return about_alarm(alarm, since_s) | {"kind": "confirm" if real else "dismiss"}
+        real = any(e.ne == alarm.ne and alarm.overlaps(e.start_s, e.end_s) for e in events)
+        return about_alarm(alarm, "confirm" if real else "dismiss", since_s)
 
     add_verdicts(work, list(map(verdict, judged)))
+    update_drift(work)
     update_alarms(work)
     after = judge_alarms_between(work, events, since_s, stop_s)
     return {

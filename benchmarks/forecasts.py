@@ -10,7 +10,7 @@ from ml.simulation import simulate
 from pipelines.config.days import to_date
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import read_arrays
-from pipelines.lake.records import read_records
+from pipelines.lake.records import Alarm
 from pipelines.lake.tables import ALARMS, COUNTERS, FORECASTS, WARNINGS
 from pipelines.models.versions import model_versions
 
@@ -48,7 +48,7 @@ def warnings(folder):
     work = run_network(folder, network, kpis=KPIS, train={"until": str(to_date(DAYS[21]))})
     issued = [(row["ne"], row["time"].timestamp()) for row in work.table(WARNINGS).records()]
     issued = [warning for warning in issued if warning[1] >= GRID.start_s(unseen.start)]
-    raised = [(alarm["ne"], alarm["raised_at"]) for alarm in read_records(work.table(ALARMS))]
+    raised = [(alarm.ne, alarm.raised_at) for alarm in Alarm.read(work.table(ALARMS))]
     leads_h = []
     for fault in network.faults:
         start_s, end_s = GRID.start_s(fault.bins.start), GRID.start_s(fault.bins.stop)

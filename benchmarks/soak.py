@@ -24,7 +24,7 @@ from ml.simulation import simulate
 from pipelines.alarms.thresholds import set_thresholds
 from pipelines.config.days import day_number, to_date
 from pipelines.feedback.verdicts import add_verdicts
-from pipelines.lake.records import read_records, read_standing
+from pipelines.lake.records import Alarm, Incident, VerdictRow, read_standing
 from pipelines.lake.tables import ALARMS, INCIDENTS
 from pipelines.operations import housekeeping
 from pipelines.simulated import counter_rows, write_inventory
@@ -71,7 +71,7 @@ def deliver_files(folder, network, day, now_s):
 def operate(folder, network, day, now_s):
     """What people do, a day after the change."""
     if ne := {RETIRED + 1: network.nes[-2], RENAMED + 1: network.nes[-3]}.get(day):
-        add_verdicts(folder.work(now_s), [{"kind": "retire", "ne": ne, "started_at": (FIRST + day - 1) * DAY_S}])
+        add_verdicts(folder.work(now_s), [VerdictRow(kind="retire", ne=ne, started_at=(FIRST + day - 1) * DAY_S)])
     if day == UPGRADED + 1:
         change = {"from": str(to_date(FIRST + UPGRADED)), "rename": {"dl_kb": "dl_volume"}, "scale": {"dl_kb": 0.001}}
         folder.configure(source=folder.domain["source"] | {"changes": [change]})
@@ -106,7 +106,7 @@ def play(folder, network, hook):
             cost, retrained = process.submit(night, folder, now_s).result()
         for export in (folder.path / "exports").iterdir():
             export.unlink()
-        seen |= {alarm["alarm_id"] for alarm in read_standing(folder.work().table(ALARMS))}
+        seen |= {alarm.alarm_id for alarm in read_standing(folder.work().table(ALARMS))}
         costs[day] = *cost, sum(path.stat().st_size for path in (folder.path / "lake").rglob("*.*")) / 2**20
         print(
             "day {}: {:.1f} CPU-s, {} MB of memory, {:.0f} MB on disk{}".format(day, *costs[day], retrained), flush=True
@@ -127,20 +127,21 @@ def growth(costs):
 
 def reliability(folder, network, hook, seen):
     work = folder.work()
-    alarms = [a for a in read_standing(work.table(ALARMS)) if a["started_at"] >= (FIRST + HISTORY) * DAY_S]
+    alarms = [a for a in read_standing(work.table(ALARMS)) if a.started_at >= (FIRST + HISTORY) * DAY_S]
     faults = [Event(f.nes[0], int(GRID.start_s(f.bins.start)), int(GRID.start_s(f.bins.stop))) for f in network.faults]
-    spells = [Alarmed(a["ne"], a["started_at"], a["raised_at"], a["last_abnormal_at"]) for a in alarms]
+    spells = [Alarmed(a.ne, a.started_at, a.raised_at, a.last_abnormal_at) for a in alarms]
     quality = judge_alarms(spells, faults, GRID.period_s, NIGHTS)
     yield quality.detected == len(faults), f"{quality.detected} of {len(faults)} planted faults have an alarm"
     false = quality.false_alarms_per_day
     yield false <= BUDGET, f"{false:.1f} false alarms a day, on a budget of {BUDGET}"
-    gone = seen - {alarm["alarm_id"] for alarm in read_records(work.table(ALARMS))}
+    gone = seen - {alarm.alarm_id for alarm in Alarm.read(work.table(ALARMS))}
     yield not gone, f"{len(gone)} of {len(seen)} alarm ids have vanished"
 
     raised = Counter(event["id"].partition(".")[0] for event in hook.told("raised"))
     raised.subtract(event["id"].partition(".")[0] for event in hook.told("withdrawn"))
-    untold = {alarm["incident_id"] for alarm in alarms if not raised[alarm["incident_id"]]}
-    yield not untold, f"{len(untold)} of {len(read_standing(work.table(INCIDENTS)))} incidents were not announced"
+    untold = {alarm.incident_id for alarm in alarms if not raised[alarm.incident_id]}
+    incidents = sum(incident.state != "withdrawn" for incident in Incident.read(work.table(INCIDENTS)))
+    yield not untold, f"{len(untold)} of {incidents} incidents were not announced"
     twice = sum(n > 1 for n in (*raised.values(), *Counter(event["id"] for event in hook.events).values()))
     yield not twice, f"{twice} of {len(hook.events)} events came twice"
     versions = len(folder.table("model_versions"))

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from datetime import date
 from functools import partial
 
+from ml.alarms.policy import SEVERITIES
 from pipelines.config.errors import KpiwatchError
 from pipelines.config.text import printable
 
 _TIME_HELP = "local time, such as '2026-09-01 02:00'"
-_SEVERITIES = ("critical", "major", "minor", "warning")
 _VERDICTS = {
     "confirm": ("ID", "these alarms, or incidents, were real faults"),
     "dismiss": ("ID", "they were false"),
@@ -114,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
     alarms.add_argument("--to", dest="last", metavar="TIME", help="begun by then; a day counts whole")
     alarms.add_argument("--ne", action="append", default=[], help="repeatable")
     alarms.add_argument("--parent", action="append", default=[], help="the NEs under a site, say; repeatable")
-    alarms.add_argument("--severity", choices=_SEVERITIES, default="warning", help="this or worse")
+    alarms.add_argument("--severity", choices=SEVERITIES, default=SEVERITIES[-1], help="this or worse")
     alarms.add_argument(
         "--state", choices=("active", "cleared", "withdrawn"), action="append", help="default: all but withdrawn"
     )

@@ -1,30 +1,42 @@
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
 
 from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains, local_instant
-from pipelines.alarms.listing import Wanted, listed_alarms, listed_incidents
+from pipelines.alarms.listing import AlarmList, ListedAlarm, ListedIncident, Wanted, ranked_alarms, ranked_incidents
 from pipelines.config.errors import ConfigError, nearest
 from pipelines.config.text import aligned, lasting, local
 from pipelines.feedback.verdicts import PAST_TENSE, nes_by_parent
 from pipelines.ingest.elements import Elements
-from pipelines.lake.records import Record, to_table
-from pipelines.lake.tables import ALARMS, INCIDENTS, TableSpec
+from pipelines.lake.records import Alarm, Incident
+from pipelines.lake.tables import ALARMS
 from pipelines.runtime.work import Work
+
+Listed = ListedAlarm | ListedIncident
 
 _SHOWN = 30
 
 
 def main(options: Namespace) -> int:
     works = chosen_domains(options)
-    spec, listed = (INCIDENTS, listed_incidents) if options.incidents else (ALARMS, listed_alarms)
-    rows = listed(list(_wanted(works, options)))
+    asked = list(zip(map(AlarmList, works), _wanted(works, options), strict=True))
+    rows: Sequence[Listed]
+    if options.incidents:
+        rows = ranked_incidents(incident for domain, wanted in asked for incident in domain.incidents(wanted))
+        stored = Incident.to_table(rows)
+    else:
+        rows = ranked_alarms(alarm for domain, wanted in asked for alarm in domain.alarms(wanted))
+        stored = Alarm.to_table(rows)
     if options.format != "table":
-        print_rows(options.format, ["domain", *spec.schema.names, "verdict"], _exported(spec, rows))
+        _export(options.format, rows, stored)
     elif not any(work.table(ALARMS).exists for work in works):
         print(f"Nothing has been scored in {works[0].config.lake} yet. Run `kpiwatch run`.")
+    elif not rows:
+        print("No incidents." if options.incidents else "No alarms.")
     else:
-        print(_table(rows[:_SHOWN], works) if rows else f"No {spec.name}.")
+        print(_table(rows[:_SHOWN], works))
         if len(rows) > _SHOWN:
             print(f"… and {len(rows) - _SHOWN:,} more. `--format csv` lists them all.")
     return 0
@@ -43,28 +55,38 @@ def _wanted(works: list[Work], options: Namespace) -> Iterator[Wanted]:
         if start_s and stop_s and stop_s <= start_s:
             raise ConfigError(f"--from {options.first} is after --to {options.last}. Swap them.")
         chosen = {*options.ne, *(ne for parent in options.parent for ne in under[work.name].get(parent, ()))}
-        states = options.state or ("active", "cleared")
-        yield Wanted(work, start_s, stop_s, chosen if options.ne or options.parent else None, options.severity, states)
+        states = options.state or Wanted.states
+        yield Wanted(start_s, stop_s, chosen if options.ne or options.parent else None, options.severity, states)
 
 
-def _table(rows: list[Record], works: list[Work]) -> str:
-    zones, of_alarms = {work.name: work.domain.timezone for work in works}, "alarm_id" in rows[0]
-    columns: dict[str, list[object]] = {
-        "ALARM" if of_alarms else "INCIDENT": [row["alarm_id" if of_alarms else "incident_id"] for row in rows],
-        "DOMAIN": [row["domain"] * (len(works) > 1) for row in rows],
-        "NE" if of_alarms else "NES": [row["ne" if of_alarms else "ne_count"] for row in rows],
-        "SEVERITY": [row["severity"] for row in rows],
-        "STATE": [row["state"] for row in rows],
-        "STARTED": [local(row["started_at"], zones[row["domain"]]) for row in rows],
-        "LASTED": [lasting(row["last_abnormal_at"] - row["started_at"]) for row in rows],
-        "VERDICT": [PAST_TENSE.get(row["verdict"], "") for row in rows],
-        "WHAT": [row["summary"] for row in rows],
+def _table(rows: Sequence[Listed], works: list[Work]) -> str:
+    """A column that is empty throughout is left out."""
+    zones = {work.name: work.domain.timezone for work in works}
+    lines = [_cells(row, zones) for row in rows]
+    titles = [title for title in lines[0] if any(line[title] for line in lines)]
+    return aligned([titles, *([line[title] for title in titles] for line in lines)])
+
+
+def _cells(row: Listed, zones: dict[str, str]) -> dict[str, object]:
+    """By title. `zones` has each domain's."""
+    domain = row.domain if len(zones) > 1 else ""
+    subject: dict[str, object]
+    if isinstance(row, ListedAlarm):
+        subject = {"ALARM": row.alarm_id, "DOMAIN": domain, "NE": row.ne}
+    else:
+        subject = {"INCIDENT": row.incident_id, "DOMAIN": domain, "NES": row.ne_count}
+    return subject | {
+        "SEVERITY": row.severity,
+        "STATE": row.state,
+        "STARTED": local(row.started_at, zones[row.domain]),
+        "LASTED": lasting(row.last_abnormal_at - row.started_at),
+        "VERDICT": PAST_TENSE.get(row.verdict or "", ""),
+        "WHAT": row.summary,
     }
-    return aligned(list(zip(*([title, *cells] for title, cells in columns.items() if any(cells)), strict=True)))
 
 
-def _exported(spec: TableSpec, rows: list[Record]) -> list[Record]:
-    stored = to_table(spec, rows).to_pylist()
-    return [
-        {"domain": row["domain"]} | own | {"verdict": row["verdict"]} for row, own in zip(rows, stored, strict=True)
-    ]
+def _export(form: str, rows: Sequence[Listed], stored: pa.Table) -> None:
+    """`stored` has the same rows as their table has them."""
+    stored = stored.add_column(0, "domain", pa.array([row.domain for row in rows], pa.string()))
+    stored = stored.append_column("verdict", pa.array([row.verdict for row in rows], pa.string()))
+    print_rows(form, stored.column_names, stored.to_pylist())

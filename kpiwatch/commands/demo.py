@@ -89,14 +89,12 @@ def _findings(network: Network, work: Work) -> str:
     rows, true_alarms = [["PLANTED FAULT", "NES", "STARTED", "FOUND", "THE ALARM SAYS"]], set()
     for fault in network.faults:
         start_s, end_s = (int(_GRID.start_s(edge)) for edge in (fault.bins.start, fault.bins.stop))
-        hits = [
-            a for a in alarms if a["ne"] in fault.nes and a["started_at"] < end_s and start_s < a["last_abnormal_at"]
-        ]
-        true_alarms |= {alarm["alarm_id"] for alarm in hits}
-        first = min(hits, key=lambda alarm: alarm["raised_at"], default=None)
-        found = [f"after {max(first['raised_at'] - start_s, 0) // 60} min", first["summary"]] if first else ["no", ""]
+        hits = [a for a in alarms if a.ne in fault.nes and a.overlaps(start_s, end_s)]
+        true_alarms |= {alarm.alarm_id for alarm in hits}
+        first = min(hits, key=lambda alarm: alarm.raised_at, default=None)
+        found = [f"after {max(first.raised_at - start_s, 0) // 60} min", first.summary] if first else ["no", ""]
         rows.append([fault.kind.replace("_", " "), " ".join(fault.nes), local(start_s, _GRID.timezone), *found])
     unseen_s = int(_GRID.start_s(_GRID.bins(_UNSEEN).start))
-    false_alarms = sum(alarm["started_at"] >= unseen_s and alarm["alarm_id"] not in true_alarms for alarm in alarms)
+    false_alarms = sum(alarm.started_at >= unseen_s and alarm.alarm_id not in true_alarms for alarm in alarms)
     tally = f"{sum(row[3] != 'no' for row in rows[1:])} of {len(network.faults)}"
     return f"{aligned(rows)}\n\nFound {tally} faults, with {false_alarms} false alarms that week."

@@ -24,7 +24,7 @@ def main(options: Namespace) -> int:
     except ValueError as error:
         raise ConfigError(f"LABELS: {error}.") from None
     labels = with_known_faults(work, read_labels(uri, work.domain.timezone) if uri else ())
-    said = Counter(row["kind"] for row in judgements(work))
+    said = Counter(row.kind for row in judgements(work))
     verdicts = {
         "confirmed": said["confirm"],
         "dismissed": said["dismiss"],

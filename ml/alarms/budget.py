@@ -1,4 +1,4 @@
-"""The threshold that an alarm budget allows, from days without labels that hold faults too.
+"""The threshold that an alarm budget allows, from days without labels that have faults too.
 
 False alarms crowd just above a threshold, and real faults lie far above it. So only the NE-days whose peak is
 *marginal*, between a level and twice that, are counted against the budget.
@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ml.alarms import policy
 from ml.series.grid import Ints
 
 LEVELS = np.geomspace(0.25, 256, 201)
-# Of the budget. The rest is room for false alarms that peak higher, or strike an NE twice in a day.
-_MARGINAL_SHARE = 0.6
 
 
 class Tally(NamedTuple):
@@ -41,9 +40,9 @@ def level_for(days: Sequence[Tally], per_ne_day: float, least: float) -> float:
     # A day with far more than the others had an outage across the fleet.
     ordinary = counts <= 2 * nes * np.median(counts / nes, axis=0) + 3
     rate = (counts * ordinary).sum(axis=0) / (nes * ordinary).sum(axis=0)
-    # Below the bulk of the peaks few are marginal, but all would alarm.
-    least = max(least, 0.75 * min(day.median for day in days))
-    return float(LEVELS[(rate < _MARGINAL_SHARE * per_ne_day) & (least <= LEVELS)].min(initial=max(LEVELS[-1], least)))
+    least = max(least, policy.LEAST_SHARE_OF_MEDIAN * min(day.median for day in days))
+    allowed = LEVELS[(rate < policy.MARGINAL_SHARE * per_ne_day) & (least <= LEVELS)]
+    return float(allowed.min(initial=max(LEVELS[-1], least)))
 
 
 def confidence(excess: float) -> float:

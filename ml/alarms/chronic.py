@@ -5,10 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ml.alarms import policy
 from ml.series.grid import Ints
-
-_FEWEST_PEERS = 8
-_OUTLYING = 8.0
 
 
 def find_chronic(
@@ -20,8 +18,9 @@ def find_chronic(
     """
     for own in np.unique(group):
         members = np.flatnonzero(group == own)
-        peers = members if len(members) >= _FEWEST_PEERS else np.arange(len(level))
-        enough = np.flatnonzero((bad != 0) & ((~np.isnan(level[peers] + spread[peers])).sum(axis=0) >= _FEWEST_PEERS))
+        peers = members if len(members) >= policy.FEWEST_PEERS else np.arange(len(level))
+        known = (~np.isnan(level[peers] + spread[peers])).sum(axis=0)
+        enough = np.flatnonzero((bad != 0) & (known >= policy.FEWEST_PEERS))
         if not len(enough):
             continue
         theirs = level[peers][:, enough]
@@ -30,6 +29,6 @@ def find_chronic(
         floor = np.maximum(np.nanmedian(spread[peers][:, enough], axis=0) / 2, 1e-3 * np.abs(centre) + 1e-12)
         scale = np.maximum(1.48 * np.nanmedian(np.abs(theirs - centre), axis=0), floor)
         worse = np.nan_to_num((level[members][:, enough] - centre) * bad[enough] / scale)
-        for row in np.flatnonzero(worse.max(axis=1) > _OUTLYING):
+        for row in np.flatnonzero(worse.max(axis=1) > policy.CHRONIC_SPREADS):
             worst = worse[row].argmax()
             yield int(members[row]), int(enough[worst]), float(centre[worst])

@@ -4,11 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-# What share of its NEs must alarm together before a wide parent, or the fleet, is taken for the cause.
-_PARENT_SHARE = 0.05
-_FLEET_SHARE = 0.25
-# When one child holds this share of a parent's alarms, the child is the cause and the others are chance.
-_CHILD_SHARE = 0.8
+from ml.alarms import policy
 
 Lineage = tuple[str, ...]
 """An NE's parents, widest first. An unknown parent is empty text."""
@@ -49,10 +45,12 @@ def group_alarms(onsets: Sequence[Onset], together_s: int, size: Callable[[Linea
 def _explains(burst: list[Onset], depth: int, levels: int, size: int) -> bool:
     nes = {onset.ne: onset.lineage for onset in burst}
     narrowest = depth == levels > 0
-    if len(nes) < max(2 if narrowest else 3, size * (_PARENT_SHARE if depth else _FLEET_SHARE)):
+    fewest = policy.FEWEST_SIBLINGS if narrowest else policy.FEWEST_TOGETHER
+    share = policy.PARENT_SHARE if depth else policy.FLEET_SHARE
+    if len(nes) < max(fewest, size * share):
         return False
     children = Counter(lineage[depth] for lineage in nes.values() if depth < levels and lineage[depth])
-    return max(children.values(), default=0) < _CHILD_SHARE * len(nes)
+    return max(children.values(), default=0) < policy.CHILD_SHARE * len(nes)
 
 
 def _bursts(alarms: list[int], onsets: Sequence[Onset], together_s: int) -> Iterator[list[int]]:

@@ -2,22 +2,30 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ml.alarms.blame import WORST_FEW, rank_blame
 from ml.alarms.budget import confidence
-from ml.alarms.severity import LARGE, SEVERITIES, severity_by_bin
+from ml.alarms.policy import SEVERITIES
+from ml.alarms.severity import large_where_down, severity_by_bin
+from ml.series.grid import Floats
 from pipelines.config.days import seconds
 from pipelines.config.text import apart
 from pipelines.lake.arrays import positions
-from pipelines.lake.records import Record
+from pipelines.lake.records import Alarm
 
 # X.733's.
 _ALARM_TYPE = "qualityOfServiceAlarm"
 _UNAVAILABLE, _DEGRADED, _CROSSED = "underlyingResourceUnavailable", "performanceDegraded", "thresholdCrossed"
+
+
+class _Words(NamedTuple):
+    probable_cause: str
+    specific_problem: str
+    summary: str
 
 
 @dataclass(frozen=True)
@@ -27,40 +35,53 @@ class Describer:
     """The operator's own names."""
     kinds: Mapping[tuple[int, int], str]
 
-    def describe(self, rows: pa.Table) -> Record:
-        """`rows` are scores, with their `threshold` and their `excess` over it."""
-        excess, first = rows["excess"].to_numpy(), rows.slice(0, 1).to_pylist()[0]
+    def describe(self, ne: str, rows: pa.Table, side: int) -> Alarm:
+        """The alarm as it stands after `rows`, which are scores with their `threshold` and their `excess` over it."""
+        excess, time_s = rows["excess"].to_numpy(), seconds(rows["time"])
+        model_version = rows["model_version"][0].as_py()
         listed = pc.list_flatten(rows["kpis"])
         observed, expected, errors = (pc.list_flatten(rows[c]).to_numpy() for c in ("observed", "expected", "errors"))
         blamed = rank_blame(positions(listed, listed.unique().sort()), errors)
-        # An NE that carries nothing is as down at night, when it is only a few spreads from its normal, as by day.
-        size = np.maximum(excess, LARGE) if 2 * (observed == 0).sum() > WORST_FEW * len(rows) else excess
+        kpis = [listed[entry].as_py() for entry in blamed]
+        carries_nothing = bool(2 * (observed == 0).sum() > WORST_FEW * len(rows))
+        size = large_where_down(excess, carries_nothing)
         severity = severity_by_bin(size, rows["traffic"].to_numpy(), self.period_s)
         kinds = pc.mode(rows["outage_kind"]).to_pylist()
-        alarm = {
-            "severity": SEVERITIES[severity[-1]],
-            "changed_at": int(seconds(rows["time"])[severity.argmin()]) + self.period_s,
-            "kpis": [listed[entry].as_py() for entry in blamed],
-            "observed": observed[blamed].tolist(),
-            "expected": expected[blamed].tolist(),
-            "resembles": self.kinds.get((first["model_version"], kinds[0]["mode"])) if kinds else None,
-            "peak_score": pc.max(rows["score"]).as_py(),
-            "threshold": first["threshold"],
-            "confidence": confidence(float(excess.max())),
-            "alarm_type": _ALARM_TYPE,
-            "model_version": first["model_version"],
-        }
-        silent, stuck = (2 * pc.sum(rows[name]).as_py() > len(rows) for name in ("silent", "stuck"))
-        words = self._words(alarm, silent, stuck)
-        return alarm | dict(zip(("probable_cause", "specific_problem", "summary"), words, strict=True))
+        words = self._words(rows, kpis, observed[blamed], expected[blamed])
+        return Alarm(
+            ne=ne,
+            state="active",
+            severity=SEVERITIES[severity[-1]],
+            started_at=int(time_s[0]),
+            raised_at=int(time_s[0]) + self.period_s,
+            changed_at=int(time_s[severity.argmin()]) + self.period_s,
+            last_abnormal_at=int(time_s[-1]) + self.period_s,
+            side=side,
+            kpis=kpis,
+            observed=observed[blamed].tolist(),
+            expected=expected[blamed].tolist(),
+            resembles=self.kinds.get((model_version, kinds[0]["mode"])) if kinds else None,
+            peak_score=pc.max(rows["score"]).as_py(),
+            threshold=rows["threshold"][0].as_py(),
+            confidence=confidence(float(excess.max())),
+            alarm_type=_ALARM_TYPE,
+            probable_cause=words.probable_cause,
+            specific_problem=words.specific_problem,
+            summary=words.summary,
+            model_version=model_version,
+        )
 
-    def _words(self, alarm: Record, silent: bool, stuck: bool) -> tuple[str, str, str]:
-        if silent or not alarm["kpis"]:
-            return _UNAVAILABLE, "stopped reporting", "stopped reporting"
-        observed, expected = alarm["observed"][0], alarm["expected"][0]
-        name = self.display(alarm["kpis"][0])
-        if stuck:
-            return _CROSSED, f"{name} stuck", f"{name} is stuck at {observed:.4g}"
-        cause = _CROSSED if observed > expected else _DEGRADED if any(alarm["observed"]) else _UNAVAILABLE
-        problem = f"{name} {'high' if observed > expected else 'low'}"
-        return cause, problem, "{} is {}, expected {}".format(name, *apart(observed, expected))
+    def _words(self, rows: pa.Table, kpis: list[str], observed: Floats, expected: Floats) -> _Words:
+        if _mostly(rows["silent"]) or not kpis:
+            return _Words(_UNAVAILABLE, "stopped reporting", "stopped reporting")
+        name, value, normal = self.display(kpis[0]), float(observed[0]), float(expected[0])
+        if _mostly(rows["stuck"]):
+            return _Words(_CROSSED, f"{name} stuck", f"{name} is stuck at {value:.4g}")
+        summary = "{} is {}, expected {}".format(name, *apart(value, normal))
+        if value > normal:
+            return _Words(_CROSSED, f"{name} high", summary)
+        return _Words(_DEGRADED if observed.any() else _UNAVAILABLE, f"{name} low", summary)
+
+
+def _mostly(flags: pa.ChunkedArray) -> bool:
+    return 2 * pc.sum(flags).as_py() > len(flags)

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from ml.alarms.chronic import find_chronic
 from ml.detectors.vocabulary import Vocabulary
 from ml.settings import FEWEST_DAYS_HELD
-from pipelines.config.days import to_date
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.context import Attributes, Context
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.arrays import within
+from pipelines.lake.records import Note
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.staleness import Basis, changes
 from pipelines.lake.tables import COUNTERS, NORMALS, NOTES, SCORES
@@ -32,10 +32,8 @@ def update_notes(work: Work) -> Outcome:
         table, scores, grid = work.table(NOTES), work.table(SCORES).snapshot, work.grid
         day = max(scores.by_day, default=0)
         bins, scope = grid.bins(range(day, day + 1)), serving(usable_versions(work), day).scope
-        normals, retired = (
-            within(work.table(NORMALS).snapshot, grid, bins),
-            {v.ne for v in read_verdicts(work, "retire")},
-        )
+        normals = within(work.table(NORMALS).snapshot, grid, bins)
+        retired = {verdict.ne for verdict in read_verdicts(work, "retire")}
         elements, context = Elements.load(work), Context.load(work)
         nes = len(elements.nes_before(bins.stop))
         settings = {"day": day, "retired": sorted(retired), "nes": nes, "context": context.stamp(day)}
@@ -46,21 +44,20 @@ def update_notes(work: Work) -> Outcome:
         notes = {(ne, "chronic"): reason for ne, reason in chronic if ne not in retired}
         notes |= {(ne, "unscored"): reason for ne, reason in _unscored(work, elements, normals, bins)}
         notes |= {(ne, "unscored"): "retired" for ne in retired}
-        since = {(row["ne"], row["kind"]): row["since"] for row in table.records()}
+        since = {(note.ne, note.kind): note.since for note in Note.read(table)}
         rows = [
-            {"ne": ne, "kind": kind, "reason": reason, "since": since.get((ne, kind), to_date(day))}
+            Note(ne=ne, kind=kind, reason=reason, since=since.get((ne, kind), day))
             for (ne, kind), reason in sorted(notes.items())
         ]
-        table.replace(NOTES.table(rows), basis)
-        return Outcome(
-            len(rows), facts={kind: sum(key[1] == kind for key in notes) for kind in ("chronic", "unscored")}
-        )
+        table.replace(Note.to_table(rows), basis)
+        kinds = [note.kind for note in rows]
+        return Outcome(len(rows), facts={kind: kinds.count(kind) for kind in ("chronic", "unscored")})
 
 
 def _unscored(work: Work, elements: Elements, normals: Snapshot, bins: range) -> Iterator[tuple[str, str]]:
     rows = normals.read(["ne", "days_held"])
-    held = dict(zip(rows["ne"].to_pylist(), unlisted(rows["days_held"], ()).tolist(), strict=True))
-    young = [ne for ne in elements.nes_before(bins.stop) if held.get(ne, 0) < FEWEST_DAYS_HELD]
+    known_days = dict(zip(rows["ne"].to_pylist(), unlisted(rows["days_held"], ()).tolist(), strict=True))
+    young = [ne for ne in elements.nes_before(bins.stop) if known_days.get(ne, 0) < FEWEST_DAYS_HELD]
     reported = within(work.table(COUNTERS).snapshot, work.grid, bins).read(["ne"], young)["ne"]
     valued = within(work.table(SCORES).snapshot, work.grid, bins).read(["ne"], young, ~pc.field("silent"))["ne"]
     empty = set(reported.unique().to_pylist()).difference(valued.unique().to_pylist())
@@ -70,7 +67,7 @@ def _unscored(work: Work, elements: Elements, normals: Snapshot, bins: range) ->
         elif bins.start - elements.first_bin[ne] < 2 * FEWEST_DAYS_HELD * len(bins):
             yield ne, f"it is new, and needs {FEWEST_DAYS_HELD} days of values"
         else:
-            yield ne, f"it has reported too rarely: {held.get(ne, 0) * 24:.0f} hours in the last two weeks"
+            yield ne, f"it has reported too rarely: {known_days.get(ne, 0) * 24:.0f} hours in the last two weeks"
 
 
 def _chronic(work: Work, normals: Snapshot, scope: Scope, context: dict[str, Attributes]) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.alarms.policy import WARNING_QUIET_S
 from ml.series.grid import DAY_S
 from pipelines.alarms.thresholds import in_force
 from pipelines.config.days import seconds
@@ -21,7 +22,6 @@ from pipelines.runtime.work import Outcome, Work
 from pipelines.scoring.forecasts import forecast_reach
 
 _VERSION = 1
-_QUIET_S = DAY_S
 
 
 def build_warnings(work: Work, days: range) -> Outcome:
@@ -30,17 +30,19 @@ def build_warnings(work: Work, days: range) -> Outcome:
     if not forecasts.files:
         return Outcome()
     days, reach = forecast_reach(work, days)
-    warn_at, raise_at = (
-        {version: row[name] for version, row in thresholds.items()} for name in ("warn_at", "raise_at")
-    )
+    warn_at = {version: row.warn_at for version, row in thresholds.items()}
+    raise_at = {version: row.raise_at for version, row in thresholds.items()}
 
     def basis(bins: range) -> Basis:
         start_s, stop_s = bins.start // work.grid.per_day * DAY_S, int(work.grid.start_s(bins.stop))
-        read = [table.between(start_s - _QUIET_S, stop_s) for table in (forecasts, scores)]
+        read = [table.between(start_s - WARNING_QUIET_S, stop_s) for table in (forecasts, scores)]
         return Basis(_VERSION, read, {"warn_at": warn_at, "raise_at": raise_at})
 
     def of_span(target: Snapshot, span: Span) -> DataFile:
-        since_s, columns = span.start_s - _QUIET_S, ["ne", "time", "issued_at", *WARNINGS.schema.names[5:], "kpi"]
+        since_s, columns = (
+            span.start_s - WARNING_QUIET_S,
+            ["ne", "time", "issued_at", *WARNINGS.schema.names[5:], "kpi"],
+        )
         high = forecasts.between(since_s, span.stop_s).read(columns, where=_reaches("score_usad", warn_at))
         abnormal = scores.between(since_s, span.stop_s).read(["ne", "time"], where=_reaches("score", raise_at))
         high = high.sort_by([("ne", "ascending"), ("time", "ascending")])
@@ -66,5 +68,5 @@ def _is_news(high: pa.Table, abnormal: pa.Table) -> np.ndarray:
         return positions(rows["ne"], nes) * 2**34 + seconds(rows[time])
 
     issued, seen = keys(high, "issued_at"), np.sort(keys(abnormal, "time"))
-    calm = np.searchsorted(seen, issued) == np.searchsorted(seen, issued - _QUIET_S)
-    return calm & (np.diff(issued, prepend=-(2**34)) > _QUIET_S)
+    calm = np.searchsorted(seen, issued) == np.searchsorted(seen, issued - WARNING_QUIET_S)
+    return calm & (np.diff(issued, prepend=-(2**34)) > WARNING_QUIET_S)

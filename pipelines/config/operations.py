@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
+from ml.alarms.policy import Severity
 from ml.series.grid import DAY_S
 from pipelines.config.values import Duration, Settings
 
@@ -47,6 +48,4 @@ Kept = Annotated[Duration, AfterValidator(_long_enough)]
 
 class Receiver(Settings):
     url: Address = Field(description="An Apprise URL, or `$NAME` for the environment variable that holds it.")
-    severity: Literal["critical", "major", "minor", "warning"] = Field(
-        "major", description="The least that it is told of. Failed runs count as `critical`."
-    )
+    severity: Severity = Field("major", description="The least that it is told of. Failed runs count as `critical`.")

@@ -12,7 +12,7 @@ from pipelines.config.days import overlap
 from pipelines.counters.meaning import resolve_meaning
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.elements import Elements
-from pipelines.lake.records import read_records
+from pipelines.lake.records import FeedFault
 from pipelines.lake.tables import FEED_FAULTS
 from pipelines.runtime.work import Work
 
@@ -40,18 +40,18 @@ class Exclusions:
 
     @classmethod
     def load(cls, work: Work, elements: Elements) -> "Exclusions":
-        faults, spells = read_records(work.table(FEED_FAULTS)), []
+        faults, spells = FeedFault.read(work.table(FEED_FAULTS)), []
         meaning = resolve_meaning(work) if faults else None
         for fault in faults:
-            stop = work.grid.bin_at(fault["cleared_at"]) if fault["cleared_at"] else elements.due.stop
-            nes = fault["nes"] or [ne for ne, source in elements.first_source.items() if source == fault["source"]]
-            bins = range(work.grid.bin_at(fault["started_at"]), stop)
-            if fault["kind"] == "feed_truncated":
+            stop = work.grid.bin_at(fault.cleared_at) if fault.cleared_at else elements.due.stop
+            nes = fault.nes or [ne for ne, source in elements.first_source.items() if source == fault.source]
+            bins = range(work.grid.bin_at(fault.started_at), stop)
+            if fault.kind == "feed_truncated":
                 # An NE that another source should have reported is silent of its own accord.
-                elsewhere = elements.expected(nes, bins, apart_from=fault["source"])
+                elsewhere = elements.expected(nes, bins, apart_from=fault.source)
                 nes = [ne for ne, due in zip(nes, elsewhere, strict=True) if not due.all()]
-            columns = meaning.affected_by([fault["counter"]]) if meaning and fault["counter"] else []
-            spells.append(Exclusion(bins, frozenset(nes), tuple(columns), fault["kind"]))
+            columns = meaning.affected_by([fault.counter]) if meaning and fault.counter else []
+            spells.append(Exclusion(bins, frozenset(nes), tuple(columns), fault.kind))
         return cls(tuple(spells)).without(work.grid, read_verdicts(work, "retire", "maintenance"))
 
     def without(self, grid: Grid, spells: Iterable[Event]) -> "Exclusions":
@@ -73,25 +73,25 @@ class Exclusions:
 
     def hide(self, values: Floats, nes: Sequence[str], bins: range, columns: Sequence[str]) -> None:
         """Empties the wrong values of `(ne, bin, column)`."""
-        for spell, rows, held in self._cells(nes, bins):
+        for spell, rows, during in self._cells(nes, bins):
             if spell.columns is None:
-                values[rows, held] = np.nan
+                values[rows, during] = np.nan
             elif spell.fault == "feed_unit":
                 for index in np.flatnonzero(np.isin(columns, spell.columns)):
                     # Zero is zero in any unit, and is how an outage shows.
-                    values[rows, held, index] = np.where(values[rows, held, index] == 0, 0, np.nan)
+                    values[rows, during, index] = np.where(values[rows, during, index] == 0, 0, np.nan)
 
     def excused(self, reported: Mask, nes: Sequence[str], bins: range, columns: Sequence[str]) -> Mask:
         """The `(ne, bin)` that may have no value in any of the columns."""
         excused = np.zeros_like(reported)
         touched = np.zeros((*reported.shape, len(columns)), dtype=bool)
-        for spell, rows, held in self._cells(nes, bins):
+        for spell, rows, during in self._cells(nes, bins):
             if spell.columns is None or spell.fault == "feed_truncated":
-                excused[rows, held] = True
+                excused[rows, during] = True
             elif spell.fault == "feed_stopped":
-                excused[rows, held] |= reported[rows, held]
+                excused[rows, during] |= reported[rows, during]
             else:
-                touched[rows, held] |= np.isin(columns, spell.columns)
+                touched[rows, during] |= np.isin(columns, spell.columns)
         # A broken counter takes no row away, and no other counter.
         return excused | (reported & touched.all(axis=2))
 

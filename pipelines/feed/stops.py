@@ -88,5 +88,7 @@ def _overdue(work: Work, elements: Elements) -> bool:
     arrivals = np.unique(seconds(files["modified_at"]))
     pauses = np.diff(arrivals)
     long = pauses[pauses > grace_s]
-    rhythm_s = np.median(long) if len(long) > 1 and long.sum() > 0.9 * pauses.sum() else None
-    return rhythm_s is None or bool(work.now_s > arrivals[-1] + rhythm_s + grace_s)
+    comes_in_batches = len(long) > 1 and long.sum() > 0.9 * pauses.sum()
+    if not comes_in_batches:
+        return True
+    return bool(work.now_s > arrivals[-1] + np.median(long) + grace_s)

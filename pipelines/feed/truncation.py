@@ -12,7 +12,7 @@ from pipelines.ingest.context import Context
 from pipelines.ingest.elements import Elements, still_counts
 from pipelines.ingest.ledger import Ledger
 from pipelines.lake.arrays import within
-from pipelines.lake.records import Record
+from pipelines.lake.records import FeedFault
 from pipelines.lake.tables import READINGS
 from pipelines.runtime.work import Work
 
@@ -23,7 +23,7 @@ _LOST_SHARE = 0.25
 _FEW_PARENTS = 3
 
 
-def truncations(work: Work, elements: Elements, since_bin: int) -> Iterator[Record]:
+def truncations(work: Work, elements: Elements, since_bin: int) -> Iterator[FeedFault]:
     grid, ledger = work.grid, Ledger(work)
     since_s = int(grid.start_s(since_bin))
     cut = ledger.reach(since_s, pc.field("cut_short"))
@@ -34,14 +34,15 @@ def truncations(work: Work, elements: Elements, since_bin: int) -> Iterator[Reco
         large = lost >= np.maximum(_FEWEST_LOST, _LOST_SHARE * (counts + lost))
         explained_until = since_bin
         for index in np.flatnonzero((bins >= since_bin) & (large | (np.isin(bins, edges) & (lost > 0)))):
-            if bins[index] >= explained_until and (
-                fault := _truncation(work, ledger, source, int(bins[index - 1]), int(bins[index]))
-            ):
-                explained_until = int(grid.bin_at(fault["cleared_at"]))
+            if bins[index] < explained_until:
+                continue
+            fault = _truncation(work, ledger, source, int(bins[index - 1]), int(bins[index]))
+            if fault and fault.cleared_at:
+                explained_until = int(grid.bin_at(fault.cleared_at))
                 yield fault
 
 
-def _truncation(work: Work, ledger: Ledger, source: str, before: int, first: int) -> Record | None:
+def _truncation(work: Work, ledger: Ledger, source: str, before: int, first: int) -> FeedFault | None:
     grid, readings = work.grid, work.table(READINGS).snapshot
 
     def files_in(bin_number: int) -> dict[str, list[str]]:
@@ -62,13 +63,11 @@ def _truncation(work: Work, ledger: Ledger, source: str, before: int, first: int
     wounded = [file for file in files if file["cut_short"]]
     last = int(grid.bin_at(max(file["newest_s"] for file in wounded or files)))
     present = {ne for nes in files_in(last).values() for ne in nes}
-    cut_nes = {
-        ne
-        for content, nes in nes_by_content.items()
-        if wounded
-        and ledger.reach(int(grid.start_s(first)), (pc.field("content_id") == content) & pc.field("cut_short"))
-        for ne in nes
-    }
+    cut_nes = set[str]()
+    if wounded:
+        for content, nes in nes_by_content.items():
+            if ledger.reach(int(grid.start_s(first)), (pc.field("content_id") == content) & pc.field("cut_short")):
+                cut_nes.update(nes)
     lost, suspect = set[str](), set[str]()
     for listed in files_in(before).values():
         order = list(dict.fromkeys(listed))
@@ -84,8 +83,14 @@ def _truncation(work: Work, ledger: Ledger, source: str, before: int, first: int
         lost |= suspect
     if not lost:
         return None
-    when = {"started_at": int(grid.start_s(first)), "cleared_at": int(grid.start_s(last + 1))}
-    return {"kind": "feed_truncated", "source": source, "ne_count": len(lost), "nes": sorted(lost)} | when
+    return FeedFault(
+        kind="feed_truncated",
+        source=source,
+        started_at=int(grid.start_s(first)),
+        cleared_at=int(grid.start_s(last + 1)),
+        ne_count=len(lost),
+        nes=sorted(lost),
+    )
 
 
 def _fill_few_parents(work: Work, lost: set[str], present: set[str], day: int) -> bool:

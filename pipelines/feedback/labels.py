@@ -33,7 +33,8 @@ def read_labels(uri: str, timezone: str) -> list[Label]:
     except InputError as error:
         raise InputError(f"{uri}: {error}") from None
     kpis = rows["kpis"].to_pylist() if "kpis" in rows.column_names else [None] * len(rows)
-    labels = list(map(Label, nes, starts, ends, (tuple(re.findall(r"[^\s,;]+", names or "")) for names in kpis)))
+    named = [tuple(re.findall(r"[^\s,;]+", names or "")) for names in kpis]
+    labels = [Label(*cells) for cells in zip(nes, starts, ends, named, strict=True)]
     for row, label in enumerate(labels):
         if label.end_s <= label.start_s:
             raise InputError(

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ml.metrics import Event
 from pipelines.feedback.labels import Label, read_labels
 from pipelines.ingest.context import Context
 from pipelines.lake.numbers import append_numbered, next_number
-from pipelines.lake.records import Record, read_records, to_table
+from pipelines.lake.records import Alarm, VerdictRow
 from pipelines.lake.tables import VERDICTS
 from pipelines.runtime.work import Work
 
@@ -21,6 +21,19 @@ class Verdict(Event):
     kind: str
 
 
+@dataclass(frozen=True)
+class Judgement:
+    """A `confirm` or a `dismiss` that moves thresholds. The fields are those of its row."""
+
+    verdict_id: int
+    kind: str
+    ne: str
+    kpis: list[str]
+    sides: list[int]
+    peak_score: float
+    applies_from: int
+
+
 def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     """Of those kinds, oldest first, with the configured maintenance windows.
 
@@ -28,9 +41,9 @@ def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     """
     stored = (*kinds, "retire") if "maintenance" in kinds else kinds
     verdicts = [
-        Verdict(row["ne"], row["started_at"], row["ended_at"] or FOREVER_S, row["kind"])
+        Verdict(row.ne, row.started_at, row.ended_at or FOREVER_S, row.kind)
         for row in _standing(work)
-        if row["kind"] in stored
+        if row.kind in stored
     ]
     if "maintenance" in kinds and work.domain.maintenance:
         windows = read_labels(work.domain.maintenance, work.domain.timezone)
@@ -47,28 +60,32 @@ def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
     return of_nes
 
 
-def judgements(work: Work) -> list[Record]:
+def judgements(work: Work) -> list[VerdictRow]:
     """The last `confirm` or `dismiss` of each alarm, oldest first."""
-    last = {row["alarm_id"]: row for row in _standing(work) if row["kind"] in ("confirm", "dismiss")}
-    return sorted(last.values(), key=lambda row: row["verdict_id"])
+    last = {row.alarm_id: row for row in _standing(work) if row.kind in ("confirm", "dismiss")}
+    return sorted(last.values(), key=lambda row: row.verdict_id)
 
 
-def calibrating_judgements(work: Work) -> list[Record]:
-    """Those that move thresholds. One that was stored without `applies_from` only teaches."""
-    return [row for row in judgements(work) if row["applies_from"]]
+def calibrating_judgements(work: Work) -> list[Judgement]:
+    """Oldest first. One that was stored without `applies_from` only counts in training."""
+    return [
+        Judgement(row.verdict_id, row.kind, row.ne, row.kpis or [], row.sides or [], row.peak_score, row.applies_from)
+        for row in judgements(work)
+        if row.applies_from and row.peak_score is not None
+    ]
 
 
 def alarm_verdicts(work: Work) -> dict[str, str]:
     """By alarm, the last thing said of it. Acknowledging does not take back a judgement."""
-    rows = sorted(_standing(work), key=lambda row: row["kind"] != "acknowledge")
-    return {row["alarm_id"]: row["kind"] for row in rows if row["alarm_id"]}
+    rows = sorted(_standing(work), key=lambda row: row.kind != "acknowledge")
+    return {row.alarm_id: row.kind for row in rows if row.alarm_id}
 
 
 def with_known_faults(work: Work, labels: Sequence[Label]) -> list[Label]:
     """Adds the confirmed alarms and the missed outages that no label covers."""
-    confirmed = (row for row in judgements(work) if row["kind"] == "confirm")
+    confirmed = (row for row in judgements(work) if row.kind == "confirm")
     said = [
-        *(Event(row["ne"], row["started_at"], row["ended_at"]) for row in confirmed),
+        *(Event(row.ne, row.started_at, row.ended_at or FOREVER_S) for row in confirmed),
         *read_verdicts(work, "missed"),
     ]
     by_ne = defaultdict[str, list[Label]](list)
@@ -80,31 +97,39 @@ def with_known_faults(work: Work, labels: Sequence[Label]) -> list[Label]:
     return [label for own in by_ne.values() for label in own]
 
 
-def about_alarm(alarm: Record, applies_from_s: int) -> Record:
+def about_alarm(alarm: Alarm, kind: str, applies_from_s: int) -> VerdictRow:
     """A verdict keeps what it needs of its alarm, which may be recomputed or withdrawn."""
-    kept = {name: alarm[name] for name in ("ne", "alarm_id", "started_at", "peak_score")}
-    if alarm["specific_problem"].endswith(" stuck"):
-        what = {"kpis": alarm["kpis"], "sides": [0] * len(alarm["kpis"])}
+    if not alarm.kpis or alarm.specific_problem.endswith(" stuck"):
+        kpis, sides = alarm.kpis, [0] * len(alarm.kpis)
     else:
-        first = zip(alarm["observed"][:1], alarm["expected"], strict=False)
-        what = {"kpis": alarm["kpis"][:1], "sides": [1 if observed > expected else -1 for observed, expected in first]}
-    return kept | what | {"ended_at": alarm["last_abnormal_at"], "applies_from": applies_from_s}
+        kpis, sides = alarm.kpis[:1], [1 if alarm.observed[0] > alarm.expected[0] else -1]
+    return VerdictRow(
+        kind=kind,
+        ne=alarm.ne,
+        started_at=alarm.started_at,
+        ended_at=alarm.last_abnormal_at,
+        alarm_id=alarm.alarm_id,
+        kpis=kpis,
+        sides=sides,
+        peak_score=alarm.peak_score,
+        applies_from=applies_from_s,
+    )
 
 
-def _standing(work: Work) -> list[Record]:
-    rows = sorted(read_records(work.table(VERDICTS)), key=lambda row: row["verdict_id"])
-    undone = {row["undoes"] for row in rows}
-    return [row for row in rows if row["verdict_id"] not in undone and row["kind"] != "undo"]
+def _standing(work: Work) -> list[VerdictRow]:
+    rows = sorted(VerdictRow.read(work.table(VERDICTS)), key=lambda row: row.verdict_id)
+    undone = {row.undoes for row in rows}
+    return [row for row in rows if row.verdict_id not in undone and row.kind != "undo"]
 
 
-def add_verdicts(work: Work, rows: list[Record]) -> list[Record]:
+def add_verdicts(work: Work, rows: list[VerdictRow]) -> list[VerdictRow]:
     """Returns them with their numbers."""
     with work.lock("verdicts"):
         table = work.table(VERDICTS)
         first = next_number(table, table.snapshot.read(["undoes"])["undoes"].to_pylist())
-        rows = [row | {"verdict_id": number, "created_at": int(work.now_s)} for number, row in enumerate(rows, first)]
+        rows = [replace(row, verdict_id=number, created_at=int(work.now_s)) for number, row in enumerate(rows, first)]
         if rows:
-            append_numbered(table, to_table(VERDICTS, rows))
+            append_numbered(table, VerdictRow.to_table(rows))
     return rows
 
 

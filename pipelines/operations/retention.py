@@ -37,7 +37,7 @@ def expire(work: Work) -> int:
             if spec is READINGS:
                 spared = needed | unused
             elif spec is NORMALS:
-                spared = needed | _first_days_of_held_alarms(work, first)
+                spared = needed | _first_days_of_lasting_faults(work, first)
             deleted += _expire_before(work, spec, first, spared)
         return deleted
 
@@ -68,7 +68,7 @@ def _record_deleted(work: Work, days: set[int]) -> None:
         table.append(DELETED_DAYS.table([{"day": to_date(day)} for day in sorted(new)]))
 
 
-def _first_days_of_held_alarms(work: Work, since_day: int) -> set[int]:
-    """Such an alarm is measured against the normal of its first day, however long it lasts."""
-    held = (a for a in read_standing(work.table(ALARMS)) if a["held_by"] and a["last_abnormal_at"] > since_day * DAY_S)
-    return {int(work.grid.bin_at(alarm["started_at"])) // work.grid.per_day for alarm in held}
+def _first_days_of_lasting_faults(work: Work, since_day: int) -> set[int]:
+    """Such a fault is measured against the normal of its first day, however long it lasts."""
+    lasting = (a for a in read_standing(work.table(ALARMS)) if a.held_by and a.last_abnormal_at > since_day * DAY_S)
+    return {int(work.grid.bin_at(alarm.started_at)) // work.grid.per_day for alarm in lasting}

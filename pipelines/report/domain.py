@@ -3,13 +3,13 @@
 from functools import cached_property
 
 from ml.series.grid import DAY_S
-from pipelines.config.days import day_number
+from pipelines.alarms.listing import AlarmList
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.context import Context
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
-from pipelines.lake.records import Record
-from pipelines.lake.tables import DRIFT
+from pipelines.lake.records import DriftDay, Note
+from pipelines.lake.tables import DRIFT, NOTES
 from pipelines.report.traces import Tracer
 from pipelines.runtime.work import Work
 
@@ -17,7 +17,9 @@ from pipelines.runtime.work import Work
 class DomainView:
     def __init__(self, work: Work, until_s: int) -> None:
         self.work, self.name, self.elements, self.context = work, work.name, Elements.load(work), Context.load(work)
-        self.drift: dict[int, Record] = {day_number(row["day"]): row for row in work.table(DRIFT).records()}
+        self.drift = {row.day: row for row in DriftDay.read(work.table(DRIFT))}
+        self.alarm_list = AlarmList(work)
+        self.notes = Note.read(work.table(NOTES))
         retired = {verdict.ne for verdict in read_verdicts(work, "retire") if verdict.start_s < until_s - DAY_S}
         self.nes = [ne for ne in self.elements.nes_before(int(work.grid.bin_at(until_s))) if ne not in retired]
         self.display = CounterNames.load(work).display
@@ -33,4 +35,6 @@ class DomainView:
         """A day that a run is still working on has its nearest day's."""
         if not self.drift:
             return float("nan")
-        return self.drift[day if day in self.drift else min(self.drift, key=lambda other: abs(other - day))]["raise_at"]
+        if day not in self.drift:
+            day = min(self.drift, key=lambda other: abs(other - day))
+        return self.drift[day].raise_at

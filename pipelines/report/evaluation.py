@@ -57,9 +57,9 @@ def judge_alarms_between(
 ) -> AlarmQuality:
     """`days` is how much of that time was watched, if not all."""
     alarms = [
-        Alarmed(a["ne"], max(a["started_at"], start_s), a["raised_at"], a["last_abnormal_at"])
+        Alarmed(a.ne, max(a.started_at, start_s), a.raised_at, a.last_abnormal_at)
         for a in read_standing(work.table(ALARMS))
-        if a["last_abnormal_at"] > start_s
+        if a.last_abnormal_at > start_s
     ]
     events = [label for label in labels if start_s < label.end_s and label.start_s < stop_s]
     return judge_alarms(alarms, events, work.grid.period_s, days or (stop_s - start_s) / DAY_S)

@@ -7,14 +7,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ml.alarms.policy import DRIFTED_RATIO
 from ml.series.grid import DAY_S
-from pipelines.alarms.drift import DRIFTED_RATIO
-from pipelines.alarms.listing import listed_alarms, listed_incidents
 from pipelines.alarms.thresholds import in_force
 from pipelines.config.days import TIMESTAMP, day_number, to_date
 from pipelines.config.errors import some
 from pipelines.config.text import local
-from pipelines.lake.tables import CHECKS, FILES, NOTES, SCORES
+from pipelines.lake.tables import CHECKS, FILES, SCORES
 from pipelines.models.versions import model_versions, serving
 from pipelines.report.domain import DomainView
 from pipelines.report.window import Window
@@ -39,16 +38,17 @@ def feed_health(view: DomainView, window: Window) -> Iterator[Finding]:
     if bins and view.nes:
         share = min(elements.readings_per_bin(bins).mean() / len(view.nes), 1)
         yield Finding(share >= _FULL_COVERAGE, f"{len(view.nes):,} NEs sent {share:.1%} of their readings.")
-    for incident in listed_incidents([window.wanted(work)]):
-        if not incident["alarms"]:
-            yield Finding(False, f"From {local(incident['started_at'], grid.timezone)}: {incident['summary']}.")
+    for incident in view.alarm_list.incidents(window.wanted()):
+        if not incident.alarms:
+            yield Finding(False, f"From {local(incident.started_at, grid.timezone)}: {incident.summary}.")
     days = range(window.start_s // DAY_S, -(-window.stop_s // DAY_S))
     flagged = [row for row in work.table(CHECKS).records() if not row["passed"] and day_number(row["day"]) in days]
     for row in {row["check"]: row for row in sorted(flagged, key=lambda row: row["day"])}.values():
         yield Finding(False, f"On {row['day']}, {row['findings'][0]}.")
     lately = pc.field("read_at") >= pa.scalar(window.start_s * 1_000_000, TIMESTAMP)
     files = work.table(FILES).snapshot.read(["path", "problem", "batch"], where=lately).sort_by("batch").to_pylist()
-    if refused := [path.rpartition("/")[2] for path, file in {f["path"]: f for f in files}.items() if file["problem"]]:
+    last_problem = {file["path"]: file["problem"] for file in files}
+    if refused := [path.rpartition("/")[2] for path, problem in last_problem.items() if problem]:
         yield Finding(False, f"Refused in whole or part: {some(refused, 3)}. The table `files` says why.")
 
 
@@ -65,15 +65,16 @@ def model_health(view: DomainView, window: Window) -> Iterator[Finding]:
     if window.start_s < version.validated_until * DAY_S:
         yield Finding(True, "It has seen days of this report, so they are no test of it.")
     if rule := in_force(work).get(version.number):
-        raised = sum(alarm["started_at"] >= window.start_s for alarm in listed_alarms([window.wanted(work)]))
-        yield Finding(True, f"Alarms raised: {raised:,}. The budget allows {rule['budget']:.3g} false ones a day.")
-    if measured := [row for on, row in sorted(view.drift.items()) if on <= day and row["ratio"]]:
-        ratio = measured[-1]["ratio"]
-        yield Finding(ratio <= DRIFTED_RATIO, f"On {measured[-1]['day']} scores ran at {ratio:.1f}× their usual level.")
-        if moved := [view.display(kpi) for kpi in measured[-1]["kpis"] if "/" not in kpi]:
+        raised = sum(alarm.started_at >= window.start_s for alarm in view.alarm_list.alarms(window.wanted()))
+        yield Finding(True, f"Alarms raised: {raised:,}. The budget allows {rule.budget:.3g} false ones a day.")
+    measured = [(row, row.ratio) for on, row in sorted(view.drift.items()) if on <= day and row.ratio]
+    if measured:
+        latest, ratio = measured[-1]
+        yield Finding(ratio <= DRIFTED_RATIO, f"On {to_date(latest.day)} scores ran at {ratio:.1f}× their usual level.")
+        if moved := [view.display(kpi) for kpi in latest.kpis or () if "/" not in kpi]:
             yield Finding(False, f"The level of {some(moved, 4)} has moved across the fleet.")
     if unstable := sorted(unstable_nes(work)):
         yield Finding(False, f"The model is unsure of {some(unstable, 3)}, which calls for retraining.")
-    unscored = (row for row in work.table(NOTES).records() if row["kind"] == "unscored" and row["reason"] != "retired")
-    for reason, count in Counter(row["reason"].partition(":")[0] for row in unscored).items():
+    unscored = (note for note in view.notes if note.kind == "unscored" and note.reason != "retired")
+    for reason, count in Counter(note.reason.partition(":")[0] for note in unscored).items():
         yield Finding(False, f"{count:,} of the NEs cannot alarm: {reason}. The table `notes` lists them.")

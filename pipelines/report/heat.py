@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ml.alarms.policy import SILENT_SCORE
 from ml.series.grid import DAY_S
 from pipelines.config.days import seconds
 from pipelines.lake.arrays import positions, to_floats
@@ -14,7 +15,6 @@ from pipelines.lake.tables import SCORES
 from pipelines.report.domain import DomainView
 from pipelines.report.plots import heat_picture
 from pipelines.report.window import Window
-from pipelines.scoring.scores import SILENT_SCORE
 
 _MOST_COLUMNS = 144
 _NAMED_ROWS, _WORST_ROWS = 60, 15

@@ -1,6 +1,5 @@
 """The pictures, as data URIs. No user's text enters one. Blue, orange and lightness suit colour blindness."""
 
-import base64
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from ml.series.grid import Floats, Ints
 from pipelines.report.traces import Trace
+from pipelines.report.uris import image_uri
 from pipelines.report.window import Window
 
 Spells = Sequence[tuple[int, int]]
@@ -71,8 +71,10 @@ def heat_picture(excess: Floats, silent: np.ndarray) -> str:
     """A pixel for each `(row, column)`. The page stretches it, and labels it."""
     shade = np.where(np.isnan(excess), 0, np.digitize(excess, HEAT_STEPS) + 2)
     colours = [bytes.fromhex(colour[1:]) for colour in (UNSCORED_COLOUR, SILENT_COLOUR, *HEAT_COLOURS)]
-    imsave(content := io.BytesIO(), np.array(list(map(list, colours)), np.uint8)[np.where(silent, 1, shade)])
-    return _uri("png", content)
+    palette = np.array([list(colour) for colour in colours], np.uint8)
+    content = io.BytesIO()
+    imsave(content, palette[np.where(silent, 1, shade)])
+    return image_uri("png", content.getvalue())
 
 
 def _axes(window: Window, episodes: Spells) -> Axes:
@@ -104,11 +106,6 @@ def _pooled(values: Floats, step: int, pick: np.ufunc) -> Floats:
 
 def _svg(axes: Axes) -> str:
     assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(
-        content := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type", "Format"))
-    )
-    return _uri("svg+xml", content)
-
-
-def _uri(kind: str, content: io.BytesIO) -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
+    content = io.BytesIO()
+    axes.figure.savefig(content, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type", "Format")))
+    return image_uri("svg+xml", content.getvalue())

@@ -52,9 +52,8 @@ class Tracer:
 
     def score(self, ne: str, window: Window) -> tuple[Ints, Floats]:
         grid, bins = self.work.grid, self._bins(window)
-        return grid.start_s(bins), read_arrays(self.work.table(SCORES).snapshot, grid, [ne], bins, ["score"])[0][
-            0, :, 0
-        ]
+        scores = read_arrays(self.work.table(SCORES).snapshot, grid, [ne], bins, ["score"])[0]
+        return grid.start_s(bins), scores[0, :, 0]
 
     def _bins(self, window: Window) -> range:
         first, last = self.work.grid.bin_at(np.array([window.start_s, window.stop_s - 1])).tolist()

@@ -42,8 +42,8 @@ class Window:
     def at(self, epoch_s: float) -> datetime:
         return datetime.fromtimestamp(epoch_s, ZoneInfo(self.timezone))
 
-    def wanted(self, work: Work, nes: Collection[str] | None = None) -> Wanted:
-        return Wanted(work, self.start_s, None if self.reaches_now else self.stop_s, nes)
+    def wanted(self, nes: Collection[str] | None = None) -> Wanted:
+        return Wanted(self.start_s, None if self.reaches_now else self.stop_s, nes)
 
     def share(self, epoch_s: float) -> float:
         return min(max((epoch_s - self.start_s) / (self.stop_s - self.start_s), 0), 1)

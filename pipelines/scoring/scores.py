@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
+from ml.alarms.policy import ORDINARY_SCORE, SILENT_SCORE, STUCK_ERROR, STUCK_SCORE
 from ml.detectors.registry import DETECTORS
 from ml.detectors.rules import stuck, unusual_silence
 from ml.series.grid import Floats, Ints, Mask
@@ -22,11 +23,6 @@ from pipelines.runtime.work import Outcome, Work
 from pipelines.scoring.shards import Scoring, Shard
 
 _VERSION = 1
-# Above any score of an NE that reports, short of errors in the billions.
-SILENT_SCORE = 1000.0
-# Of silence that is a habit, and the most that a new NE gets.
-ORDINARY_SCORE = 1.0
-_STUCK_SCORE, _STUCK_ERROR = 10.0, np.float32(1e4)
 
 
 def build_scores(work: Work, days: range) -> Outcome:
@@ -72,7 +68,7 @@ def _write_shard(
         weight = np.ones(silent.shape, dtype=np.float32)
         if traffic in scope.kpis and model.scaler.centre[index := scope.kpis.index(traffic)] > 0:
             weight = scores.normal[..., index] / np.float32(model.scaler.centre[index])
-        score = np.maximum(score, _STUCK_SCORE * sticks.any(axis=2))
+        score = np.maximum(score, STUCK_SCORE * sticks.any(axis=2))
         score = np.where(silent & ~missed, ORDINARY_SCORE, score)
         columns = {
             "score": _finite(score, SILENT_SCORE),
@@ -80,7 +76,7 @@ def _write_shard(
             "stuck": pa.array(sticks.any(axis=2).ravel()),
             "fading": pa.array((scores.fading & np.isfinite(scores.score)).ravel()),
             "traffic": pa.array(weight.ravel()),
-            **_worst(scope, observed, scores.expected, np.where(sticks, _STUCK_ERROR, scores.error)),
+            **_worst(scope, observed, scores.expected, np.where(sticks, np.float32(STUCK_ERROR), scores.error)),
             "worst_error": from_floats(np.where(learning, np.nan, scores.worst_error).ravel()),
             "confidence": from_floats(scores.confidence.ravel()),
             "unstable": pa.array(np.repeat(series.unstable, len(bins))),

@@ -6,21 +6,20 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from ml.alarms.policy import DRIFTED_DAYS, DRIFTED_RATIO
 from ml.series.grid import DAY_S
-from pipelines.alarms.drift import DRIFTED_RATIO
 from pipelines.config.days import day_number
 from pipelines.config.errors import NotYetError, some
 from pipelines.ingest.edits import outdating_edits
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import within
+from pipelines.lake.records import DriftDay
 from pipelines.lake.tables import CHALLENGES, DRIFT, MODEL_VERSIONS, NORMALS
 from pipelines.models.choices import pinned_version
 from pipelines.models.split import split_days
 from pipelines.models.versions import ModelVersion, model_versions
 from pipelines.runtime.work import Work
 
-# One odd day is an event, not drift.
-_DRIFTED_DAYS = 2
 _YOUNG_MODEL_DAYS = 7
 
 
@@ -66,10 +65,9 @@ def training_turn(work: Work, retrain: bool, if_due: bool) -> Iterator[bool]:
 def _reason(work: Work, champion: ModelVersion, new_days: int) -> str | None:
     if unstable := unstable_nes(work):
         return f"Faro's confidence has stayed low on {some(sorted(unstable), 3)}"
-    measured = (row for row in work.table(DRIFT).records() if row["ratio"])
-    ratios = {day_number(row["day"]): row["ratio"] for row in measured}
-    lately = [ratios[day] for day in sorted(ratios) if day >= champion.serves_from][-_DRIFTED_DAYS:]
-    if len(lately) == _DRIFTED_DAYS and min(lately) > DRIFTED_RATIO:
+    ratios = {row.day: row.ratio for row in DriftDay.read(work.table(DRIFT)) if row.ratio}
+    lately = [ratios[day] for day in sorted(ratios) if day >= champion.serves_from][-DRIFTED_DAYS:]
+    if len(lately) == DRIFTED_DAYS and min(lately) > DRIFTED_RATIO:
         return f"scores have drifted to {min(lately):.1f} times their level in validation"
     # A model that had little to learn from is replaced once there is twice as much.
     learned_days = max(champion.validated_until - champion.trained_from, _YOUNG_MODEL_DAYS)

@@ -128,13 +128,13 @@ def read_windows(windows: Snapshot, grid: Grid, split: str) -> "Sample":
 def _known_faults(work: Work, unstable: set[str]) -> list[Event]:
     """Alarms beyond doubt. Leaving out the marginal ones too would give each model a narrower normal than the last."""
     # A confirmed one stays in as a label, and a dismissed one as normal.
-    judged = {row["alarm_id"] for row in judgements(work)}
+    judged = {row.alarm_id for row in judgements(work)}
     return [
-        Event(alarm["ne"], alarm["started_at"], alarm["last_abnormal_at"])
+        Event(alarm.ne, alarm.started_at, alarm.last_abnormal_at)
         for alarm in read_standing(work.table(ALARMS))
-        if alarm["alarm_id"] not in judged
+        if alarm.alarm_id not in judged
         # What an unstable NE has been doing is what the model is to learn.
-        if alarm["held_by"] or (alarm["severity"] == "critical" and alarm["ne"] not in unstable)
+        if alarm.held_by or (alarm.severity == "critical" and alarm.ne not in unstable)
     ]
 
 

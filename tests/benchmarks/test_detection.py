@@ -9,11 +9,12 @@ from benchmarks.detection import blamed_rightly, cleared_in_time, geometric_mean
 from benchmarks.telco import load_telco
 from ml.settings import DETECTOR_NAMES
 from pipelines.feedback.labels import Label
+from pipelines.lake.records import Alarm
 
 
 def alarm(start_s, end_s, *kpis, ne="a", active=False):
     times = {"started_at": start_s, "last_abnormal_at": end_s, "cleared_at": None if active else end_s}
-    return {"ne": ne, "kpis": list(kpis), **times}
+    return Alarm(**dict.fromkeys(Alarm.TABLE.schema.names) | {"ne": ne, "kpis": list(kpis), **times})
 
 
 def test_only_the_first_kpi_of_the_earliest_overlapping_alarm_counts():

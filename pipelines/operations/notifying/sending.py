@@ -4,27 +4,28 @@ import http.client
 import urllib.request
 
 from pipelines.config.operations import revealed
-from pipelines.lake.records import Record
+from pipelines.lake.records import Notification
 from pipelines.runtime.work import Work
 
 _TYPES = {"raised": "warning", "escalated": "failure", "cleared": "success", "withdrawn": "info", "failed": "failure"}
 
 
-def send(work: Work, receiver: str, event: Record) -> bool:
-    """Whether the receiver took it."""
+def send(work: Work, event: Notification) -> bool:
+    """Whether its receiver took it."""
     import apprise
 
-    sender = apprise.Apprise()
+    receiver, sender = event.receiver, apprise.Apprise()
     if not sender.add(revealed(work.config.notify[receiver].url)):
         work.log.error(f"notify.{receiver}.url is no Apprise URL, or names an environment variable that is not set.")
         return False
     for service in sender:
         # Webhooks have headers, and programs behind them look for this one.
         if isinstance(headers := getattr(service, "headers", None), dict):
-            headers["Idempotency-Key"] = event["event_id"]
-    body = f"{event['body']}\nEvent {event['event_id']}"
-    if not (taken := bool(sender.notify(body, event["title"], _TYPES[event["kind"]], body_format="text"))):
-        work.log.warning(f"notify.{receiver} did not take {event['event_id']}. Try its URL with `apprise -vv -b test`.")
+            headers["Idempotency-Key"] = event.event_id
+    body = f"{event.body}\nEvent {event.event_id}"
+    taken = bool(sender.notify(body, event.title, _TYPES[event.kind], body_format="text"))
+    if not taken:
+        work.log.warning(f"notify.{receiver} did not take {event.event_id}. Try its URL with `apprise -vv -b test`.")
     return taken
 
 

@@ -247,7 +247,7 @@ def stops(folder, now_s=None):
     work = folder.work(now_s)
     found = find_feed_incidents(work, Elements.load(work))
     hour = {None: None} | {at(DAY, hour).timestamp(): hour for hour in range(-24, 200)}
-    return [(hour[stop["started_at"]], hour[stop["cleared_at"]], stop["ne_count"], stop["summary"]) for stop in found]
+    return [(hour[stop.started_at], hour[stop.cleared_at], stop.ne_count, stop.summary) for stop in found]
 
 
 def test_a_moved_source_keeps_its_dead_cell_and_shows_its_next_stop(network, sound, tmp_path):

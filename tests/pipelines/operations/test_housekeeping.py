@@ -9,6 +9,7 @@ from ml.series.grid import DAY_S
 from ml.simulation import simulate
 from pipelines.config.days import to_date
 from pipelines.feedback.verdicts import add_verdicts
+from pipelines.lake.records import VerdictRow
 from pipelines.lake.tables import COUNTERS, VERDICTS
 from pipelines.operations import housekeeping
 from pipelines.simulated import counter_rows, write_exports
@@ -35,7 +36,7 @@ def test_a_day_that_came_by_the_hour_ends_in_as_few_files_as_one_that_came_at_on
 def test_appends_are_merged_and_lose_nothing(tmp_path):
     folder = Folder(tmp_path)
     for number in range(40):
-        add_verdicts(folder.work(), [{"kind": "retire", "ne": f"N{number}", "started_at": number}])
+        add_verdicts(folder.work(), [VerdictRow(kind="retire", ne=f"N{number}", started_at=number)])
     assert len(folder.work().table(VERDICTS).snapshot.files) < 10
     assert sorted(folder.table("verdicts").verdict_id) == list(range(1, 41))
 
