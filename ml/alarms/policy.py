@@ -7,6 +7,26 @@ from typing import Literal, get_args
 
 _HOUR_S = 3600
 
+# What a KPI can mean, and what an alarm can be put down to
+
+Role = Literal[
+    "availability", "accessibility", "retainability", "mobility", "integrity", "traffic", "utilisation", "radio"
+]
+Cause = Literal[
+    "site_down",
+    "area_down",
+    "cell_down",
+    "sleeping_cell",
+    "access_failures",
+    "drops",
+    "handover_failures",
+    "congestion",
+    "interference",
+    "transport",
+    "traffic_shift",
+    "unknown",
+]
+
 # Scores that no model gives
 
 # Above any score of an NE that reports, short of errors in the billions.

@@ -4,11 +4,12 @@ import re
 from datetime import UTC, date, datetime, time
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
+from ml.alarms.policy import Role
 from ml.model.settings import ModelSettings
 from ml.series.grid import DAY_S, Grid
 from ml.settings import DETECTOR_NAMES, NORMAL_DAYS
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     DetectorName = str
 else:
     DetectorName = Literal[DETECTOR_NAMES]
+_ROLE_CHOICES = ", ".join(f"`{role}`" for role in get_args(Role))
 _DETECTOR_CHOICES = ", ".join(f"`{name}`" for name in DETECTOR_NAMES)
 
 
@@ -59,6 +61,12 @@ class Kpi(Settings):
     )
     bad: Annotated[Literal["low", "high", "both"], OnEdit(Reach.DATED, "`feed_faults`", retrains=True)] = Field(
         "both", description="The direction in which it is a fault."
+    )
+    role: Annotated[Role | None, recomputes("`harm`, `scores`, `alarms` and `incidents`")] = Field(
+        None, description=f"What it means for users, which decides its [harm](harm.md#roles): {_ROLE_CHOICES}."
+    )
+    attempts: Annotated[str | None, recomputes("`harm`, `scores`, `alarms` and `incidents`")] = Field(
+        None, description="The counter that weighs a ratio. Default: its formula's divisor, or else an estimate."
     )
 
 
@@ -121,7 +129,8 @@ class Domain(Settings):
         None, max_length=MOST_WATCHED, description="The counters and KPIs to model. Default: the first 100."
     )
     traffic: Annotated[str | None, OnEdit(Reach.DATED, "`feed_faults`")] = Field(
-        None, description="The counter that says how much an NE carries. If it is watched, it weighs in on severity."
+        None,
+        description="The counter that says how much an NE carries. It weighs harm, and is the unit of `lost_traffic`.",
     )
     checks: Annotated[tuple[Check, ...], recomputes("`checks`")] = Field(
         (), description="Further expectations on each day of `counters`."

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.alarms.policy import Severity
+from ml.alarms.policy import Cause, Severity
 from pipelines.config.days import TIMESTAMP
 from pipelines.lake import tables
 from pipelines.lake.delta import Table
@@ -54,7 +54,20 @@ def _as_numbers(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 @dataclass(kw_only=True)
-class Alarm(Record):
+class Triaged(Record):
+    """The measures are None where they are not known: in a domain without roles, and for a fault of the feed."""
+
+    lost_traffic: float | None = None
+    failed_attempts: float | None = None
+    downtime_min: float | None = None
+    harm: float | None = None
+    cause: Cause | None = "unknown"
+    evidence: str | None = None
+    check_first: str | None = None
+
+
+@dataclass(kw_only=True)
+class Alarm(Triaged):
     TABLE = tables.ALARMS
 
     alarm_id: str = ""
@@ -84,7 +97,7 @@ class Alarm(Record):
     last_abnormal_at: int
     settled_at: int | None = None
     incident_id: str = ""
-    model_version: int
+    model_version: int | None
 
     @property
     def lasted_s(self) -> int:
@@ -100,7 +113,7 @@ def read_standing(table: Table) -> list[Alarm]:
 
 
 @dataclass(kw_only=True)
-class Incident(Record):
+class Incident(Triaged):
     TABLE = tables.INCIDENTS
 
     incident_id: str = ""
@@ -116,6 +129,7 @@ class Incident(Record):
     cleared_at: int | None
     summary: str
     alarm_ids: list[str] = field(default_factory=list)
+    occurrences: int | None = 1
 
 
 @dataclass(kw_only=True)

@@ -47,6 +47,16 @@ EPISODE = (
     Column("cleared_at", TIMESTAMP, "The end of the last abnormal bin; null while active."),
 )
 
+TRIAGE = (
+    Column("lost_traffic", REAL, "Expected less carried, less what siblings took over, in the unit of `traffic`."),
+    Column("failed_attempts", REAL, "Set-ups, sessions or handovers that failed, beyond the usual."),
+    Column("downtime_min", REAL, "Minutes unavailable or silent, added up over its NEs."),
+    Column("harm", REAL, "The three as one figure: hours of a typical NE's service. All four are null without roles."),
+    Column("cause", TEXT, "The likely [cause](harm.md#causes), or `unknown`."),
+    Column("evidence", TEXT, "What speaks for that cause, in a sentence."),
+    Column("check_first", TEXT, "What to look at first."),
+)
+
 FILES = TableSpec(
     "files",
     "A file as it was seen: the ledger of what has been read.",
@@ -517,6 +527,7 @@ ALARMS = TableSpec(
         Column("settled_at", TIMESTAMP, "The end of the quiet bins that cleared it."),
         Column("incident_id", TEXT, "Its incident."),
         MODEL_VERSION,
+        *TRIAGE,
     ),
 )
 
@@ -527,12 +538,14 @@ INCIDENTS = TableSpec(
     (
         Column("incident_id", TEXT, "Stays when the incident grows."),
         Column("kind", TEXT, "`ne`, `parent`, `fleet`; `feed_stopped`, `feed_truncated`, `feed_unit`, `feed_null`."),
-        Column("rank", INT, "From 1: active ones first, then by severity, by NEs involved, and the newest."),
+        Column("rank", INT, "From 1: the most harmful first."),
         Column("parent", TEXT, "The narrowest parent that its NEs share."),
         Column("ne_count", INT, "NEs involved."),
         *EPISODE,
         Column("summary", TEXT, "What happened, in a line."),
         Column("alarm_ids", pa.list_(TEXT), "Its alarms, first raised first."),
+        *TRIAGE,
+        Column("occurrences", INT, "How many times it has come, with its relapses and daily returns."),
     ),
 )
 
