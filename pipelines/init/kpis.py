@@ -10,12 +10,22 @@ from ml.series.ratios import find_ratios
 from pipelines.config.formulas import Formula
 from pipelines.ingest.names import plain_name
 from pipelines.init.kinds import is_share
-from pipelines.init.meanings import ATTEMPT, DROP, FAILURE, REQUEST, SUCCESS, THROUGHPUT, VOLUME, Bad, Meaning
+from pipelines.init.meanings import (
+    ATTEMPT,
+    DROP,
+    FAILURE,
+    FILLER,
+    REQUEST,
+    SETUP,
+    SUCCESS,
+    THROUGHPUT,
+    VOLUME,
+    Bad,
+    Meaning,
+)
 from pipelines.init.sample import Sample
 
-_FILLER = r"pm|l|vs|nbr|num|number|of|times|count|total|sum"
-_ROLES = f"{SUCCESS}|{ATTEMPT}|{FAILURE}|{DROP}|{_FILLER}"
-_SETUP = rf"{REQUEST}|est|estab|establishments?|setups?|stp"
+_ROLES = f"{SUCCESS}|{ATTEMPT}|{FAILURE}|{DROP}|{FILLER}"
 # By the words of a part: the end of its ratio's name, the bad direction, and the words of its whole, best first.
 _PARTS: dict[str, tuple[str, Bad, tuple[str, ...]]] = {
     DROP: ("drop_rate", "high", (SUCCESS, ATTEMPT)),
@@ -48,12 +58,8 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
     ratios, taken = [], {*sample.columns, *sample.names}
 
     def add(stem: str, part: int, whole: int, bad: Bad | None, family: str | None) -> None:
-        name, number = stem, 1
-        while name in taken:
-            number += 1
-            name = f"{stem}_{number}"
-        taken.add(name)
-        formula = f"{_term(sample, part)} / {_term(sample, whole)}"
+        name = unused_name(stem, taken)
+        formula = f"{term(sample, part)} / {term(sample, whole)}"
         values = sample.values[part] / np.where(sample.values[whole] > 0, sample.values[whole], np.nan)
         ratios.append(Ratio(name, formula, part, whole, bad, family, values))
 
@@ -67,9 +73,19 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
     times = {m.without("time"): index for index, m in enumerate(meanings) if m.says("time") and m.says(THROUGHPUT)}
     for part in sorted(counts):
         if meanings[part].says(VOLUME) and (time := times.get(meanings[part].without(VOLUME))) is not None:
-            name = _named(sample.names[part], f"{VOLUME}|{THROUGHPUT}|{_FILLER}", "throughput")
+            name = _named(sample.names[part], f"{VOLUME}|{THROUGHPUT}|{FILLER}", "throughput")
             add(name, part, time, "low", "throughput")
     return ratios
+
+
+def unused_name(stem: str, taken: set[str]) -> str:
+    """Adds it to those that are taken."""
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    taken.add(name)
+    return name
 
 
 def _named(part: str, dropped: str, ending: str) -> str:
@@ -92,7 +108,7 @@ def _may_succeed(part: Meaning, whole: Meaning) -> bool:
 def _named_pairs(sample: Sample, meanings: list[Meaning], counts: list[int]) -> dict[int, int]:
     pairs: dict[int, int] = {}
     # `RRC.ConnReq.Succ` goes with `RRC.ConnReq.Att`; failing that, `erab_drop` goes with `erab_setup_succ`.
-    for ignored in (_ROLES, f"{_ROLES}|{_SETUP}"):
+    for ignored in (_ROLES, f"{_ROLES}|{SETUP}"):
         by_stem: dict[str, list[int]] = {}
         for index in counts:
             by_stem.setdefault(meanings[index].without(ignored), []).append(index)
@@ -117,7 +133,7 @@ def _stays_under(part: Floats, whole: Floats) -> bool:
     return bool(both.any() and 0 <= part[both].sum() <= 1.02 * whole[both].sum())
 
 
-def _term(sample: Sample, index: int) -> str:
+def term(sample: Sample, index: int) -> str:
     """The counter as the files spell it, if a formula can hold that; else its column."""
     name = sample.names[index]
     for term in (name, f"[{name}]") if len(name) < 500 else ():

@@ -11,22 +11,28 @@ ATTEMPT = r"atts?|attempts?|attempted"
 REQUEST = r"reqs?|requests?"
 FAILURE = r"fails?|failed|failures?|rej|rejects?|rejected|rejections?|errors?|err|timeouts?|blocked"
 DROP = r"drops?|dropped|abnorm(al)?( rel| releases?)?|rel abnormal"
+FILLER = r"pm|l|vs|nbr|num|number|of|times|count|total|sum"
+SETUP = rf"{REQUEST}|est|estab|establishments?|setups?|stp"
 
-_RATIO = r"ratio|rate|pct|percent|percentage|%|sr|cssr|hosr|dr|dcr|cdr|bler|availability|util|utili[sz]ation|usage"
-_UNAVAILABLE = r"unavail|unavailable|unavailability|un avail|downtime|down time|outage"
-_AVAILABLE = r"avail|availability|uptime"
+_HANDOVER_RATE = r"[a-z]?ho?sr"
+RATIO = (
+    rf"ratio|rate|pct|percent|percentage|%|sr|cssr|{_HANDOVER_RATE}|dr|dcr|cdr|bler|availability"
+    r"|util|utili[sz]ation|usage"
+)
+UNAVAILABLE = r"unavail|unavailable|unavailability|un avail|downtime|down time|outage|out of service"
+_AVAILABLE = r"avail|availability|uptime|available (time|dur|duration|rate|ratio)|in service time"
 THROUGHPUT = r"throughput|thp|thr|thrp|tput|thput|[kmg]?bps|[kmg]?bit s"
 VOLUME = r"vol|volume|payload|traffic|bits|bytes|octets|erl|erlangs?|[kmg]b|[kmg]?bytes?"
-_INTERFERENCE = r"interference|interf|rssi|rtwp|noise"
+INTERFERENCE = r"interference|interf|rssi|rtwp|noise"
 _GOOD_SIGNAL = r"cqi|sinr|rsrp|rsrq|mcs"
 _IMPAIRMENT = r"bler|loss|lost|delay|latency|jitter|discards?|discarded|congestion"
 _LOAD = r"prbs?|cce|cpu|load|util|utili[sz]ation|usage|users?|ues|subscribers?|conn (avg|mean|max)"
 # The first that fits: a failed handover is mobility, and `Traffic.User.Avg` is load.
 _FAMILIES = {
-    "availability": rf"{_UNAVAILABLE}|(?<!prb [du]l )(?<!prb )({_AVAILABLE})",
-    "mobility": r"h?ho|hosr|handovers?|srvcc|mobility|csfb",
+    "availability": rf"{UNAVAILABLE}|(?<!prb [du]l )(?<!prb )({_AVAILABLE})",
+    "mobility": rf"(h|s|if)?ho|{_HANDOVER_RATE}|hand ?overs?|srvcc|mobility|csfb|fallback|(ps ?cell|sg ?nb|sn) change",
     "retainability": rf"{DROP}|dr|dcr|cdr|retainability",
-    "interference": _INTERFERENCE,
+    "interference": INTERFERENCE,
     "quality": rf"{_GOOD_SIGNAL}|{_IMPAIRMENT}",
     "accessibility": rf"{SUCCESS}|{FAILURE}|sr|cssr|accessibility",
     "attempts": rf"{ATTEMPT}|{REQUEST}",
@@ -37,8 +43,8 @@ _FAMILIES = {
 FAMILIES = tuple(_FAMILIES)
 _KINDS = {
     "max": r"max|maximum|peak",
-    "min": r"(?<!\d )min|minimum",
-    "mean": rf"avg|average|mean|dbm?|{_RATIO}|{_INTERFERENCE}",
+    "min": r"(?<!\d )(?<!time )(?<!dur )(?<!duration )min|minimum",
+    "mean": rf"avg|ave|average|mean|dbm?|{RATIO}|{INTERFERENCE}",
 }
 
 
@@ -65,7 +71,7 @@ class Meaning:
 
     @property
     def is_ratio(self) -> bool:
-        return self.says(_RATIO)
+        return self.says(RATIO)
 
     @property
     def kind(self) -> str | None:
@@ -78,18 +84,21 @@ class Meaning:
         """Breakdowns by cause, class or bin have longer names than their totals, and numbers in them."""
         return len(self.words.split()) + 3 * len(re.findall(r"(?<! [sx]) \d", self.words))
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it ends in the number of a histogram's bin or a resource."""
+        return bool(re.search(r"(?<! qci)(?<! qi)(?<! [sx]) \d+ $", self.words))
+
     def bad(self, is_share: bool) -> Bad | None:
         """More successes are only more traffic, unless they are a share. Words that disagree give no direction."""
-        high = self.says(rf"{FAILURE}|{DROP}|dr|dcr|cdr|{_UNAVAILABLE}|{_INTERFERENCE}|{_IMPAIRMENT}")
+        high = self.says(rf"{FAILURE}|{DROP}|dr|dcr|cdr|{UNAVAILABLE}|{INTERFERENCE}|{_IMPAIRMENT}")
         low = (
             self.says(r"sr|cssr|hosr|accessibility|sinr")
             or (self.says(SUCCESS) and (is_share or self.is_ratio))
-            or (self.family == "availability" and not self.says(_UNAVAILABLE))
+            or (self.family == "availability" and not self.says(UNAVAILABLE))
             or self.family == "throughput"
             or (self.says(_GOOD_SIGNAL) and self.kind == "mean")
         )
         # A histogram's bin, and the total that a loss is counted against, rise in good times too.
-        doubtful = self.says(r"non|not|without|excl|distr|distribution|bin|samp|samples|loss tot") or re.search(
-            r"(?<! qci)(?<! qi)(?<! [sx]) \d+ $", self.words
-        )
+        doubtful = self.says(r"non|not|without|excl|distr|distribution|bin|samp|samples|loss tot") or self.is_numbered
         return None if high == low or doubtful else "high" if high else "low"

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,7 @@ from pipelines.config.values import spell_duration
 from pipelines.init.findings import counted
 from pipelines.init.kinds import level_kind, running_totals
 from pipelines.init.kpis import propose_ratios
+from pipelines.init.roles import RoleProposal, propose_roles
 from pipelines.init.sample import Sample, join
 from pipelines.init.sources import Export
 from pipelines.init.watch import Choice, choose
@@ -48,19 +50,19 @@ def propose(exports: list[Export], timezone: str | None) -> Proposal:
         lines += _about_source(export, kinds)
 
     sample = sample.as_increments([index for index, column in enumerate(sample.columns) if column in totals])
-    choice = choose(sample, propose_ratios(sample))
+    ratios = propose_ratios(sample)
+    choice = choose(sample, ratios)
+    roles = propose_roles(sample, ratios, choice, period_s)
     first_s = min(export.excerpt.first_s for export in exports if export.excerpt.first_s is not None)
     start = to_datetime(first_s).astimezone(ZoneInfo(timezone or "UTC")).date()
     parents = list(dict.fromkeys(parent for export in exports for parent in export.findings.parents))
-    # A name too long to be a YAML key goes without its direction.
-    described = [series for series in choice.watched if (series.formula or series.bad) and len(series.column) < 500]
     settings = {
         "period": spell_duration(period_s),
         "start": start,
         "timezone": timezone or "UTC",
         "source": sources[0] if len(sources) == 1 else sources,
         "context": _present({"parents": parents}),
-        "kpis": {series.column: _present({"formula": series.formula, "bad": series.bad}) for series in described},
+        "kpis": _kpis(choice, roles),
         "watch": [series.name for series in choice.watched],
         "traffic": choice.traffic,
     }
@@ -71,7 +73,18 @@ def propose(exports: list[Export], timezone: str | None) -> Proposal:
         lines.append("The sources name their counters differently. Where they mean the same, give one a `rename`.")
     if not all(export.excerpt.whole for export in exports):
         lines.append("Not every row was read: if the files begin earlier, move `start`.")
-    return Proposal(_present(settings), [*lines, *_about_choice(choice, sample)])
+    return Proposal(_present(settings), [*lines, *_about_choice(choice, sample), *_about_roles(roles)])
+
+
+def _kpis(choice: Choice, roles: list[RoleProposal]) -> dict[str, dict[str, str]]:
+    kpis = {
+        kpi.column: _present({"formula": kpi.formula, "bad": kpi.bad, "role": kpi.role, "attempts": kpi.attempts})
+        for kpi in roles
+    }
+    for series in choice.watched:
+        kpis.setdefault(series.column, _present({"formula": series.formula, "bad": series.bad}))
+    # A name too long to be a YAML key goes undescribed.
+    return {column: settings for column, settings in kpis.items() if settings and len(column) < 500}
 
 
 def _present(settings: dict[str, Any]) -> dict[str, Any]:
@@ -119,3 +132,12 @@ def _about_choice(choice: Choice, sample: Sample) -> Iterator[str]:
     if sample.is_brief:
         yield "The files hold few periods, so this rests mostly on names. A day or more of them shows more."
     yield f"Traffic is {choice.traffic!r}." if choice.traffic else "No counter looks like traffic."
+
+
+def _about_roles(roles: list[RoleProposal]) -> Iterator[str]:
+    if not roles:
+        yield "No KPI got a role, so alarms are ranked by how unusual they are, not by harm."
+        return
+    yield "Roles, by which harm is measured. Check them under `kpis`:"
+    for role, kpis in groupby(roles, key=lambda kpi: kpi.role):
+        yield f"  {role}: {some([kpi.name for kpi in kpis], 3)}."

@@ -14,6 +14,7 @@ from pipelines.config.layout import Layout
 from pipelines.ingest.discovery import Found
 from pipelines.ingest.names import CounterNames
 from pipelines.init.files import representatives, shown, spread
+from pipelines.init.meanings import SUCCESS, Meaning
 from pipelines.readers.chunk import Chunk
 from pipelines.readers.export import read_export
 
@@ -61,6 +62,25 @@ class Sample:
     def is_brief(self) -> bool:
         """Too few periods to tell how an NE's counters move."""
         return len(self.ne) < _FEWEST_PERIODS * len(np.unique(self.ne))
+
+    def step_s(self, index: int) -> int | None:
+        """The usual time between a counter's readings."""
+        has = ~np.isnan(self.values[index])
+        steps = np.diff(self.time_s[has])[np.diff(self.ne[has]) == 0]
+        return int(np.quantile(steps, 0.5, method="lower")) if len(steps) else None
+
+    def in_percent(self, ratio: Meaning) -> bool:
+        """For a ratio near 0, whose values cannot tell. Success rates can, and names with `%` often hold fractions."""
+        return ratio.says("%|pct|percent|percentage") if self._top_rate is None else self._top_rate > 1.5
+
+    @cached_property
+    def _top_rate(self) -> float | None:
+        tops = [
+            np.nanmax(values)
+            for meaning, values, filled in zip(map(Meaning.of, self.names), self.values, self.filled, strict=True)
+            if filled and meaning.is_ratio and meaning.says(f"{SUCCESS}|sr|cssr|availability")
+        ]
+        return float(np.median(tops)) if tops else None
 
     def as_increments(self, totals: Sequence[int]) -> "Sample":
         """Running totals are judged by what the lake will hold."""

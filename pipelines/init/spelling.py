@@ -12,7 +12,7 @@ _COMMENTS = {
     "timezone": "of stamps without an offset, and of the calendar",
     "path": "what each run reads",
     "kinds": "how readings add up to a bin; the rest are summed, and `total` is a running total",
-    "kpis": "formulas over counters, and the direction that is a fault (default: both)",
+    "kpis": "formulas, the direction that is a fault (default: both), and roles, by which harm is measured",
     "watch": "what is modelled, up to 100; every counter is stored",
     "traffic": "how much an NE carries",
 }

@@ -56,7 +56,9 @@ def choose(sample: Sample, ratios: Sequence[Ratio]) -> Choice:
     # A ratio and its attempts say all that its numerator does.
     parts = {ratio.part for ratio in ratios if ratio.family != "throughput"}
     filled = np.flatnonzero(sample.filled >= min(_LEAST_FILLED, sample.filled.max())).tolist()
-    full = [_ratio(sample, ratio) for ratio in ratios] + [_counter(sample, i) for i in filled if i not in parts]
+    full = [ratio_series(sample, ratio) for ratio in ratios] + [
+        counter_series(sample, i) for i in filled if i not in parts
+    ]
     # Availability and success rates sit at their ceiling until the day that matters.
     useful = [s for s in full if s.movement.any() or s.family == "availability" or (s.formula and s.bad)]
     useful = full if few_rows or not useful else useful
@@ -68,7 +70,7 @@ def choose(sample: Sample, ratios: Sequence[Ratio]) -> Choice:
         comparable = crowded and (series.family == other.family or series.family not in FAMILIES)
         if comparable and _breaks_down(series, other):
             return True
-        return not few_rows and _likeness(series, other) >= (_ALIKE if comparable else _COPY)
+        return not few_rows and likeness(series, other) >= (_ALIKE if comparable else _COPY)
 
     watched, copies = _take_turns(useful, [traffic] if traffic else [], repeats)
     order = ["traffic", "attempts", *FAMILIES, "ratios", "others"]
@@ -98,7 +100,7 @@ def _take_turns(
     return chosen, copies
 
 
-def _likeness(series: Series, other: Series) -> float:
+def likeness(series: Series, other: Series) -> float:
     """Their correlation in the rows where `series` has values: a copy with gaps is still a copy."""
     shared = np.linalg.norm(other.movement[series.movement != 0])
     return abs(float(series.movement @ other.movement / shared)) if shared else 0
@@ -119,7 +121,8 @@ def _traffic(candidates: list[Series]) -> Series | None:
     """The downlink volume, another volume or a count of attempts; failing names, a large amount that others follow."""
     amounts = [series for series in candidates if series.amount is not None]
     if volumes := [series for series in amounts if series.family == "traffic"]:
-        return min(volumes, key=lambda s: (s.rank[1], not s.meaning.says("dl|downlink|down"), s.rank))
+        is_gsm = any(series.meaning.says("tch|sdcch") for series in candidates)
+        return min(volumes, key=lambda series: _worth_as_traffic(series, is_gsm))
     named = [series for series in amounts if series.family in ("attempts", "load")]
     if not (amounts := named or [series for series in amounts if series.family == "others" and series.movement.any()]):
         return None
@@ -130,7 +133,15 @@ def _traffic(candidates: list[Series]) -> Series | None:
     return max((series for series in amounts if series.movement @ common >= least), key=lambda s: s.amount or 0)
 
 
-def _counter(sample: Sample, index: int) -> Series:
+def _worth_as_traffic(series: Series, is_gsm: bool) -> tuple[float, ...]:
+    """Lower is better. A GSM cell is there for its calls, and any other for its data."""
+    says = series.meaning.says
+    is_voice = says("erl|erlangs?|voice|speech|vo ?lte|vo ?nr|cs|amr|tch")
+    is_part = says("ul|uplink|up|sdcch|qci|qi|srb|hr|half|last ?tti|scell|ca|hsupa|sig|signall?ing")
+    return (series.rank[1], is_voice != is_gsm, is_part, not says("dl|downlink|down"), *series.rank)
+
+
+def counter_series(sample: Sample, index: int) -> Series:
     name, values = sample.names[index], sample.values[index]
     meaning, movement = Meaning.of(name), _movement(sample, values)
     sparse = (values == 0).sum() > 0.5 * np.isfinite(values).sum() or sample.filled[index] < 0.75
@@ -142,7 +153,7 @@ def _counter(sample: Sample, index: int) -> Series:
     return Series(name, sample.columns[index], meaning, None, bad, meaning.family or "others", rank, movement, amount)
 
 
-def _ratio(sample: Sample, ratio: Ratio) -> Series:
+def ratio_series(sample: Sample, ratio: Ratio) -> Series:
     meaning = Meaning.of(sample.names[ratio.part])
     # A ratio of few attempts is mostly chance.
     attempts = float(np.nanmedian(sample.values[ratio.whole])) if sample.filled[ratio.whole] else 0

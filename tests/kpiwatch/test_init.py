@@ -49,7 +49,8 @@ def test_vendor_shapes_need_no_flag(folder, shape):
     domain = init(write("exports/day1" + (".csv" if "csv" in shape else ".xlsx"), getattr(vendors, shape)(FRAME)))
     assert (domain["period"], domain["start"], len(domain["watch"])) == ("1h", date(2025, 3, 13), 4)
     (ratio,) = (name for name, kpi in domain["kpis"].items() if "formula" in kpi)
-    assert [kpi["bad"] for kpi in domain["kpis"].values()] == ["low", "low"]
+    assert [kpi["bad"] for kpi in domain["kpis"].values() if "bad" in kpi] == ["low", "low"]
+    assert domain["kpis"][ratio]["role"] == "accessibility"
     assert "dl" in domain["traffic"].lower()
     assert sorted(counters(folder)[ratio]) == pytest.approx(sorted(FRAME.rrc_succ / FRAME.rrc_att))
 
@@ -58,7 +59,8 @@ def test_vendor_shapes_need_no_flag(folder, shape):
 def test_a_real_export(folder):
     domain = init(DATA / "exports/lte-5-cells.csv")
     assert (domain["start"], domain["traffic"]) == (date(2021, 5, 9), "DL_TRAFFIC_VOLUME")
-    assert (domain["kpis"]["rrc_sr_ratio"], domain["kpis"]["dcr_lte_ratio"]) == ({"bad": "low"}, {"bad": "high"})
+    assert domain["kpis"]["rrc_sr_ratio"] == {"bad": "low", "role": "accessibility"}
+    assert domain["kpis"]["dcr_lte_ratio"] == {"bad": "high", "role": "retainability"}
     assert counters(folder)["ne"].nunique() == 5
 
 

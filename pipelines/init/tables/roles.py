@@ -17,6 +17,10 @@ _NO_PARENT_NAME = (
     r"band|freq|carrier|arfcn|tech|vendor|product|type|sector|layer|mode|version|duplex|azimuth|plmn"
     r"|\b(pci|mcc|mnc|rat|lat|lon|latitude|longitude)\b|cel+( ?(id|name))?$"
 )
+_SITE_NAME = (
+    r"^(\w+ )?(site|[eg] ?node ?b|node ?b|[eg] ?nb|bts|[lmwn][nr]?r? ?bts|bcf|[ew]?rbs|station|managed ?element)"
+    r"( function)?( ?(name|id|code))?$"
+)
 _COUNTER_NAME = r"counter|kpi|metric|measure|variable|indicator|param|^(item|key|stat)\b"
 _VALUE_NAME = r"^((counter|kpi|metric|measured?|measurement) ?)?(value|val|result|reading)s?$"
 
@@ -76,10 +80,12 @@ def find_context(columns: Sequence[Column], keys: Sequence[Column], nes: Ints) -
 
 
 def find_parents(columns: Sequence[Column], nes: Ints) -> list[Column]:
-    """A chain of groups, each inside the next."""
+    """A chain of groups, each inside the next. It starts with the site, if a column is named so."""
     a_row = np.unique(nes, return_index=True)[1]
     grouping = {c: c.take(a_row) for c in columns if not c.named(_NO_PARENT_NAME) and (c.is_text or c.is_whole)}
-    chain: list[Column] = []
+    # A site is one even if the export holds no other, but not if the NEs are the sites.
+    sites = [c for c in grouping if c.named(_SITE_NAME) and len(grouping[c].values) < len(a_row)]
+    chain = sorted(sites, key=lambda c: (-len(grouping[c].values), not c.is_text, -c.position))[:1]
     for column in sorted(grouping, key=lambda c: (-len(grouping[c].values), not c.is_text, -c.position)):
         own = grouping[column]
         if not 1 < len(own.values) < len(a_row):
