@@ -10,6 +10,22 @@ from ml.simulation import Network
 from pipelines.config.days import timestamps, to_date
 from pipelines.lake.arrays import from_floats
 
+# The `kpis:` of a network that was simulated with `quality`. Its `traffic` is `dl_volume`.
+KPIS = {
+    "availability": {"bad": "low", "role": "availability"},
+    "rrc_success": {"formula": "rrc_succ / rrc_att", "bad": "low", "role": "accessibility"},
+    "erab_success": {"formula": "erab_succ / erab_att", "bad": "low", "role": "accessibility"},
+    "drop_rate": {"formula": "erab_drop / erab_succ", "bad": "high", "role": "retainability"},
+    "ho_success": {"formula": "ho_succ / ho_att", "bad": "low", "role": "mobility"},
+    "dl_throughput": {"bad": "low", "role": "integrity"},
+    "dl_volume": {"role": "traffic"},
+    "ul_volume": {"role": "traffic"},
+    "users": {"role": "traffic"},
+    "rrc_att": {"role": "traffic"},
+    "prb_util": {"role": "utilisation"},
+    "ul_noise": {"bad": "high", "role": "radio"},
+}
+
 
 def counter_rows(network: Network, bins: range) -> pa.Table:
     """A row for each NE and bin in which it reported."""
@@ -35,7 +51,7 @@ def write_inventory(network: Network, path: Path) -> None:
 
 
 def write_labels(network: Network, path: Path) -> None:
-    struck = [(ne, fault) for fault in network.faults for ne in fault.nes]
+    struck = [(ne, fault) for fault in network.faults if fault.cause for ne in fault.nes]
     labels = {
         "ne": [ne for ne, _ in struck],
         "start": _spelled(network, np.array([fault.bins.start for _, fault in struck])),

@@ -1,4 +1,4 @@
-"""What each kind of fault does to a cell's counters."""
+"""The kinds of fault, the truth about each, and how one is put into a cell's values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,13 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ml.series.grid import Floats
-from ml.simulation.traffic import COUNTERS
-
-# Counter name to `(ne, bin)`.
-_Columns = dict[str, Floats]
-
-_TRAFFIC = tuple(name for name in COUNTERS if name != "availability")
-_MEASURED = ("dl_volume", "ul_volume", "users", "prb_util", "availability")
+from ml.simulation import effects
+from ml.simulation.cell import HANDOVERS, SESSIONS, TRAFFIC, Columns, with_traffic_added
+from ml.simulation.traffic import share_of_peak_rate
 
 
 @dataclass(frozen=True)
@@ -23,82 +19,81 @@ class Fault:
     nes: tuple[str, ...]
     bins: range
     counters: tuple[str, ...]
+    cause: str | None
+    """What an engineer would call it. None for what is by design."""
+    lost_traffic: float
+    """The `dl_volume` that its NEs did not report, less what their siblings took over."""
 
 
-def inject(kind: str, healthy: Floats, strength: float) -> tuple[Floats, tuple[str, ...]]:
+@dataclass(frozen=True)
+class Kind:
+    effect: Callable[[Columns, float, np.random.Generator], Columns]
+    cause: str | None
+    """`cell_down` becomes `site_down` or `area_down` when it strikes whole sites."""
+    needs_quality: bool = False
+
+
+KINDS = {
+    "silent": Kind(effects.silent, "cell_down"),
+    "dead": Kind(effects.dead, "cell_down"),
+    "sleeping": Kind(effects.sleeping, "sleeping_cell"),
+    "traffic_drop": Kind(effects.traffic_drop, "unknown"),
+    "spike": Kind(effects.spike, "demand"),
+    "setup_failures": Kind(effects.setup_failures, "access_failures"),
+    "slow_degradation": Kind(effects.slow_degradation, "drops"),
+    "stuck_counter": Kind(effects.stuck_counter, "unknown"),
+    "broken_relation": Kind(effects.broken_relation, "unknown"),
+    "outage": Kind(effects.outage, "cell_down"),
+    "switched_off": Kind(effects.dead, None),
+    "no_volume": Kind(effects.no_volume, "sleeping_cell"),
+    "tenth_of_traffic": Kind(effects.tenth_of_traffic, "unknown"),
+    "access_failures": Kind(effects.access_failures, "access_failures"),
+    "drops": Kind(effects.drops, "drops"),
+    "handover_failures": Kind(effects.handover_failures, "handover_failures"),
+    "congestion": Kind(effects.congestion, "congestion", needs_quality=True),
+    "interference": Kind(effects.interference, "interference", needs_quality=True),
+    "transport": Kind(effects.transport, "transport", needs_quality=True),
+    "demand": Kind(effects.demand, "demand", needs_quality=True),
+}
+FAULT_KINDS = tuple(KINDS)
+
+
+def inject(
+    kind: str, healthy: Floats, counters: tuple[str, ...], strength: float, rng: np.random.Generator
+) -> tuple[Floats, tuple[str, ...]]:
     """The values `(ne, bin, counter)` under a fault that spans them all, and the counters that it acts on."""
-    if kind not in _EFFECTS:
+    if kind not in KINDS:
         raise ValueError(f"there is no fault of kind {kind!r}; choose from {', '.join(FAULT_KINDS)}")
     if not 0 < strength <= 1:
         raise ValueError(f"a fault's strength is {strength}; give a number above 0 and at most 1")
-    changed = _EFFECTS[kind]({name: healthy[..., i] for i, name in enumerate(COUNTERS)}, strength)
-    faulty = healthy.copy()
-    for name, column in changed.items():
-        # Rounding keeps order, so successes still never exceed attempts.
-        faulty[..., COUNTERS.index(name)] = column.round(3 if name in _MEASURED else 0)
-    return faulty, tuple(name for name in COUNTERS if name in changed)
+    if KINDS[kind].needs_quality and "dl_throughput" not in counters:
+        raise ValueError(f"{kind} shows in throughput and noise, which this network lacks; simulate with quality=True")
+    cell = _columns(healthy, counters)
+    changed = KINDS[kind].effect(cell, strength, rng)
+    return _values(cell, changed), tuple(name for name in counters if name in changed)
 
 
-def _scaled(cell: _Columns, names: tuple[str, ...], factor: float | Floats) -> _Columns:
-    def scale(name: str) -> Floats:
-        # Utilisation saturates: it is the idle share that shrinks.
-        return 100 * (1 - (1 - cell[name] / 100) ** factor) if name == "prb_util" else cell[name] * factor
-
-    return {name: scale(name) for name in names}
-
-
-def _silent(cell: _Columns, strength: float) -> _Columns:
-    return {name: cell[name] * np.nan for name in COUNTERS}
+def take_over(siblings: Floats, moved: Floats, counters: tuple[str, ...]) -> Floats:
+    """Their values `(ne, bin, counter)` once they have shared the traffic `moved`, `(bin, counter)`, equally."""
+    cell = _columns(siblings, counters)
+    is_up = cell["availability"] > 0
+    share = is_up / np.maximum(is_up.sum(axis=0), 1)
+    more = {name: share * moved[:, counters.index(name)] for name in TRAFFIC}
+    return _values(cell, with_traffic_added(cell, more))
 
 
-def _dead(cell: _Columns, strength: float) -> _Columns:
-    return {name: cell[name] * 0 for name in COUNTERS}
+def _columns(values: Floats, counters: tuple[str, ...]) -> Columns:
+    return {name: values[..., index] for index, name in enumerate(counters)}
 
 
-def _sleeping(cell: _Columns, strength: float) -> _Columns:
-    return {name: cell[name] * 0 for name in _TRAFFIC}
-
-
-def _traffic_drop(cell: _Columns, strength: float) -> _Columns:
-    return _scaled(cell, _TRAFFIC, 1 - 0.75 * strength)
-
-
-def _spike(cell: _Columns, strength: float) -> _Columns:
-    return _scaled(cell, _TRAFFIC, 1 + 2.5 * strength)
-
-
-def _setup_failures(cell: _Columns, strength: float) -> _Columns:
-    """Attempts go on; all that follows from a successful one falls."""
-    return _scaled(cell, tuple(name for name in _TRAFFIC if name != "rrc_att"), 1 - 0.35 * strength)
-
-
-def _slow_degradation(cell: _Columns, strength: float) -> _Columns:
-    """Ever more sessions drop, and those that last carry ever less."""
-    bin_count = cell["dl_volume"].shape[1]
-    ramp = strength * np.arange(1, bin_count + 1, dtype=np.float64) / bin_count
-    dropped = cell["erab_drop"] + 0.1 * ramp * (cell["erab_succ"] - cell["erab_drop"])
-    return _scaled(cell, ("dl_volume", "ul_volume"), 1 - 0.5 * ramp) | {"erab_drop": dropped}
-
-
-def _stuck_counter(cell: _Columns, strength: float) -> _Columns:
-    volume = cell["dl_volume"]
-    return {"dl_volume": np.where(np.isnan(volume), np.nan, volume[:, :1])}
-
-
-def _broken_relation(cell: _Columns, strength: float) -> _Columns:
-    """Interference: more of the air carries less data, though neither figure is strange alone."""
-    return _scaled(cell, ("dl_volume",), 1 - 0.4 * strength) | _scaled(cell, ("prb_util",), 1 + 0.6 * strength)
-
-
-_EFFECTS: dict[str, Callable[[_Columns, float], _Columns]] = {
-    "silent": _silent,
-    "dead": _dead,
-    "sleeping": _sleeping,
-    "traffic_drop": _traffic_drop,
-    "spike": _spike,
-    "setup_failures": _setup_failures,
-    "slow_degradation": _slow_degradation,
-    "stuck_counter": _stuck_counter,
-    "broken_relation": _broken_relation,
-}
-FAULT_KINDS = tuple(_EFFECTS)
+def _values(cell: Columns, changed: Columns) -> Floats:
+    # Rounding keeps order, so successes still never exceed attempts.
+    after = cell | {name: column.round(0 if name in SESSIONS + HANDOVERS else 3) for name, column in changed.items()}
+    if "dl_throughput" in cell:
+        if "dl_throughput" not in changed:
+            room = share_of_peak_rate(after["prb_util"]) / share_of_peak_rate(cell["prb_util"])
+            after["dl_throughput"] = (cell["dl_throughput"] * room).round(3)
+        # Nothing is measured without data, or by a receiver that is off.
+        after["dl_throughput"] = np.where(after["dl_volume"] > 0, after["dl_throughput"], np.nan)
+        after["ul_noise"] = np.where(after["availability"] > 0, after["ul_noise"], np.nan)
+    return np.stack(list(after.values()), axis=-1)

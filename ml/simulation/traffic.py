@@ -22,6 +22,8 @@ COUNTERS = (
     "prb_util",
     "availability",
 )
+# Reported only on request: a user's mean rate in Mbit/s, and the uplink's noise and interference in dBm.
+QUALITY_COUNTERS = ("dl_throughput", "ul_noise")
 CELLS_PER_SITE = 3
 
 _SITES_PER_REGION = 5
@@ -30,6 +32,8 @@ _BANDS = ("L800", "L1800", "L2600")
 _NIGHT_LOAD = 0.12
 _CONNECTION_S = 40
 _SESSION_MB = 1.5
+_PEAK_MBIT_S = 45
+_NOISE_FLOOR_DBM = -118
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,20 @@ class Traffic:
         nes = [f"{site}-{cell + 1}" for cell in range(CELLS_PER_SITE)]
         return nes, [place | {"band": _BANDS[band]} for band in bands], self._values(cell_type, bands, rng)
 
+    def quality(self, number: int, values: Floats) -> Floats:
+        """The `QUALITY_COUNTERS` that go with a site's values: `(cell, bin, counter)`."""
+        # A stream of its own, so that the other counters are the same with and without these.
+        rng = np.random.default_rng([self._seed, number, 1])
+        sessions, utilisation = (values[..., COUNTERS.index(name)] for name in ("erab_succ", "prb_util"))
+        conditions = _autocorrelated(rng, CELLS_PER_SITE, self._bin_count, 2 * 3600 / self._period_s)
+        # A mean over few sessions is noisy.
+        chance = rng.standard_normal(sessions.shape) * 0.8 / np.sqrt(np.maximum(sessions, 1))
+        peak = _PEAK_MBIT_S * rng.lognormal(0, 0.3, (CELLS_PER_SITE, 1))
+        throughput = peak * share_of_peak_rate(utilisation) * np.exp(0.08 * conditions + chance)
+        floor = rng.normal(_NOISE_FLOOR_DBM, 1.5, (CELLS_PER_SITE, 1))
+        noise = floor + 0.04 * utilisation - 0.4 * conditions + rng.normal(0, 0.4, sessions.shape)
+        return np.stack([np.where(sessions > 0, throughput, np.nan), noise], axis=-1).round(3)
+
     def _values(self, cell_type: str, bands: Ints, rng: np.random.Generator) -> Floats:
         kind = _CELL_TYPES[cell_type]
         hours = self._period_s / 3600
@@ -130,6 +148,11 @@ class Traffic:
             "availability": np.full(load.shape, 100.0),
         }
         return np.stack([columns[name] for name in COUNTERS], axis=-1, dtype=np.float64)
+
+
+def share_of_peak_rate(prb_util: Floats) -> Floats:
+    """Users share the air, so each gets about what is idle."""
+    return 1 - 0.9 * prb_util / 100
 
 
 def _day_shape(hour: Floats, humps: tuple[tuple[float, float, float], ...]) -> Floats:

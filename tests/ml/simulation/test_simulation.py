@@ -3,6 +3,7 @@ import pytest
 
 from ml.series.grid import Grid
 from ml.simulation import FAULT_KINDS, simulate
+from ml.simulation.faults import KINDS
 
 GRID = Grid(900, "Europe/Oslo")
 DAYS = range(20_700, 20_714)
@@ -22,7 +23,7 @@ def of_type(network, cell_type):
 
 
 def assert_plausible(network):
-    assert not (network.values < 0).any()
+    assert not (network.values[..., [name != "ul_noise" for name in network.counters]] < 0).any()
     assert not (column(network, "prb_util") > 100).any()
     for part, whole in [
         ("rrc_succ", "rrc_att"),
@@ -71,7 +72,8 @@ def test_load_noise_lingers_and_is_partly_shared_by_a_site(network):
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
-def test_a_fault_changes_what_it_records_and_nothing_else(network, kind):
+def test_a_fault_changes_what_it_records_and_nothing_else(kind):
+    network = simulate(GRID, DAYS[:2], sites=1, seed=0, quality=KINDS[kind].needs_quality)
     before = network.values.copy()
     faulty = network.with_fault(kind, [network.nes[1]], network.bins[136:152])
     (fault,) = faulty.faults
