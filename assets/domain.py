@@ -1,6 +1,5 @@
 """Makes a domain's assets from its steps."""
 
-import base64
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +16,7 @@ from pipelines.config.schema import Domain
 from pipelines.counters.checks.suites import BLOCKING
 from pipelines.ingest.readings import FILES_CHECK
 from pipelines.lake.tables import TableSpec
+from pipelines.report.uris import image_uri
 from pipelines.runtime.work import Outcome
 from pipelines.steps import Request, Step, run_step
 
@@ -93,7 +93,7 @@ def _record_days(context: dg.AssetExecutionContext, asset: dg.AssetKey, days: ra
 def _shown(fact: Any) -> Any:
     """Bytes are a PNG, and a list is a table, in which users' text stays text."""
     if isinstance(fact, bytes):
-        return dg.MetadataValue.md(f"![](data:image/png;base64,{base64.b64encode(fact).decode()})")
+        return dg.MetadataValue.md(f"![]({image_uri('png', fact)})")
     if isinstance(fact, list):
         return dg.MetadataValue.table([dg.TableRecord(row) for row in fact]) if fact else "none"
     return fact

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from pipelines.alarms.drift import update_drift
+from pipelines.alarms.harm.build import build_harm
 from pipelines.alarms.notes import update_notes
 from pipelines.alarms.thresholds import set_thresholds
 from pipelines.alarms.update import update_alarms
@@ -15,6 +16,7 @@ from pipelines.alarms.warnings import build_warnings
 from pipelines.config.days import overlap, spanning
 from pipelines.counters.build import build_counters
 from pipelines.counters.checks.suites import CHECKS
+from pipelines.counters.roles import load_roles
 from pipelines.features.build import build_features, features_lookback
 from pipelines.features.choice import choice_lookback, choose_features
 from pipelines.feed.faults import update_feed_faults
@@ -26,6 +28,7 @@ from pipelines.ingest.readings import FILES_CHECK, ingest
 from pipelines.lake import tables
 from pipelines.lake.tables import TableSpec
 from pipelines.models.outage_kinds import list_outage_kinds
+from pipelines.models.versions import model_versions
 from pipelines.normals.build import build_normals, normals_lookback
 from pipelines.operations.housekeeping import keep_house
 from pipelines.operations.notifying.outbox import notify
@@ -83,6 +86,15 @@ def _on_days(function: Callable[[Work, range], Outcome]) -> Function:
     return lambda work, asked: function(work, asked.days)
 
 
+def _before_a_model(work: Work, asked: Request) -> Outcome:
+    """Dagster skips all that follows a model which is not there yet, and an outage cannot wait for one."""
+    if model_versions(work) or not load_roles(work):
+        return Outcome()
+    alarms, _ = update_alarms(work)
+    notify(work)
+    return alarms
+
+
 STEPS = (
     Step({"readings": tables.READINGS}, (), _whole(ingest), checks=(FILES_CHECK,)),
     Step({"elements": tables.ELEMENTS}, ("readings",), _whole(update_elements)),
@@ -102,6 +114,13 @@ STEPS = (
         _whole(update_feed_faults),
         lambda work, asked: {"profile": asked.days},
     ),
+    Step(
+        {"harm": tables.HARM},
+        ("counters", "context", "feed_faults"),
+        _whole(build_harm),
+        lambda work, asked: {"feed_faults": asked.days},
+    ),
+    Step({"early_alarms": tables.EARLY_ALARMS}, ("harm",), _before_a_model),
     Step(
         {"feature_library": tables.FEATURE_LIBRARY},
         ("counters", "context", "feed_faults"),
@@ -140,7 +159,7 @@ STEPS = (
     ),
     Step(
         {"scores": tables.SCORES},
-        ("normals", "context"),
+        ("normals", "context", "harm"),
         _on_days(build_scores),
         lambda work, asked: scoring_lookback(work, asked.days),
         by_day=True,
@@ -149,9 +168,9 @@ STEPS = (
     Step({"drift": tables.DRIFT}, ("scores", "thresholds"), _whole(update_drift)),
     Step(
         {"alarms": tables.ALARMS, "incidents": tables.INCIDENTS},
-        ("scores", "drift", "outage_kinds"),
+        ("scores", "drift", "outage_kinds", "harm"),
         _whole(update_alarms),
-        lambda work, asked: {"feed_faults": asked.days, "drift": asked.days},
+        lambda work, asked: {"harm": asked.days, "drift": asked.days},
     ),
     Step({"notifications": tables.NOTIFICATIONS}, ("incidents",), _whole(notify)),
     Step({"notes": tables.NOTES}, ("scores", "normals", "context"), _whole(update_notes)),

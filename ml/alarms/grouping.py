@@ -42,6 +42,18 @@ def group_alarms(onsets: Sequence[Onset], together_s: int, size: Callable[[Linea
     return groups + [Group([index], None) for index in left]
 
 
+def join_related(groups: list[Group], pairs: Sequence[tuple[int, int]]) -> list[Group]:
+    """Groups that a pair of alarms links become one, under the parents that they all share."""
+    group_of = {member: group for group in groups for member in group.members}
+    for pair in pairs:
+        larger, smaller = sorted((group_of[member] for member in pair), key=lambda group: -len(group.members))
+        if larger is not smaller:
+            lineages = [group.lineage for group in (larger, smaller) if group.lineage is not None]
+            joined = Group(larger.members + smaller.members, min(lineages, key=len, default=None))
+            group_of |= dict.fromkeys(joined.members, joined)
+    return list({id(group): group for group in group_of.values()}.values())
+
+
 def _explains(burst: list[Onset], depth: int, levels: int, size: int) -> bool:
     nes = {onset.ne: onset.lineage for onset in burst}
     narrowest = depth == levels > 0

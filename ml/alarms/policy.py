@@ -26,11 +26,14 @@ Cause = Literal[
     "traffic_shift",
     "unknown",
 ]
+SignName = Literal["down", "idle", "access", "drops", "handovers", "slow"]
 
 # Scores that no model gives
 
 # Above any score of an NE that reports, short of errors in the billions.
 SILENT_SCORE = 1000.0
+# The least for a bin in which users were hurt: above any threshold that a budget sets in practice.
+HARM_SCORE = 100.0
 # Of silence that is a habit, and the most that a new NE gets: neither is a reason to alarm.
 ORDINARY_SCORE = 1.0
 # A stuck counter may sit right on its normal. These make it stand out, and be named first.
@@ -114,6 +117,76 @@ TRAFFIC_HOURS = 2
 WIDE_INCIDENT_NES = 10
 # A fault of the feed that was over this soon is minor, and any other major.
 BRIEF_FEED_FAULT_S = _HOUR_S
+
+# Harm, in a domain whose KPIs have roles
+
+# Two of each weekday, as for the normal.
+USUAL_DAYS = 14
+# Fewer days say too little of an hour. The domain's first days take theirs from its first week, and are in sample anyway.
+FEWEST_USUAL_DAYS = 3
+BORROWED_DAYS = 7
+# The edge of an NE's usual range leaves out this share of its days, so that one odd day does not make it deaf.
+LOWEST_SHARE = 0.05
+# No traffic is steadier than this share of itself, whatever a few days suggest.
+LEAST_NOISE = 0.08
+# Evidence is gathered from this far back across midnight, and bins closer than half an hour count as one witness.
+GATHERED_S = 6 * _HOUR_S
+INDEPENDENT_S = 1800
+# Down for over a tenth of a bin is an outage, and needs no statistics. Once it is on, any minute counts.
+DOWN_SHARE = 0.1
+STILL_DOWN_SHARE = 0.02
+# From and until, local: cells are put to sleep only in these hours. One that is down each afternoon is broken.
+NIGHT_HOURS = (21, 8)
+# An NE that misses no more than this share of its bins always reports, and its silence is an outage.
+REGULAR_SILENCE = 0.02
+# Left with so little of its usual traffic, an NE is hardly used. Moved users and holidays take less away.
+IDLE_SHARE = 0.2
+STILL_IDLE_SHARE = 0.35
+BELOW_LOWEST = 0.5
+# Quiet cells are lumpy, so a fall must be this many of the NE's own spreads, in one bin or gathered over several.
+IDLE_SPREADS = 6.0
+# Users notice half their usual speed. It follows who happens to be in the cell, so it takes more to be sure.
+SLOW_SHARE = 0.5
+STILL_SLOW_SHARE = 0.6
+SLOW_SPREADS = 7.0
+# In a typical NE's traffic. Below it, idle and slow bins count for less, since one user makes or breaks them.
+SMALL_NE = 0.25
+# The least rise of a failure rate that users notice, and the fewest failures that are worth a ticket.
+# A failed handover seldom costs the call, and one that does shows under drops.
+LEAST_FAILURES: dict[SignName, tuple[float, int]] = {
+    "access": (0.04, 40),
+    "drops": (0.015, 20),
+    "handovers": (0.2, 200),
+}
+# A ratio whose attempts are only estimated must be bad for this long.
+ESTIMATED_HOURS = 2
+# A failure rate must be this many times the highest that is common for the NE.
+ABOVE_HIGHEST = 2.0
+# Utilisation explains harm when it is full, or high and this many times the usual.
+FULL_LOAD, HIGH_LOAD, CROWDED = 0.85, 0.6, 1.3
+CROWDED_SPREADS = 2.0
+# Noise, BLER or CQI explain harm from this many spreads on their bad side.
+RADIO_SPREADS = 4.0
+# What so many of a site's cells share is the site's fault. Some sites have cells on another power supply.
+SITE_SHARE = 0.6
+# A parent of more cells than this is no site, and its cells are no siblings.
+LARGEST_SITE = 64
+# What a lost share counts for. A dropped call annoys more than a failed set-up, which the phone tries again by itself.
+WEIGHTS: dict[SignName, float] = {"down": 1.0, "idle": 1.0, "access": 1.0, "drops": 3.0, "handovers": 0.1, "slow": 0.3}
+# In a typical NE's traffic. A cell that is down leaves a hole in the coverage, however little it would have carried.
+LEAST_DOWN_SIZE = 0.5
+# In hours of a typical NE's service. An outage is at least major, and a site's is critical. Nothing else is critical
+# unless it takes away most of the service.
+MOST_OF_THE_SERVICE = 0.5
+SEVERITY_BY_HARM: tuple[tuple[float, Severity], ...] = ((8, "critical"), (1, "major"), (0.1, "minor"), (0, "warning"))
+# A surprise whose harm nobody can measure must not stand above the outages.
+WORST_WITHOUT_HARM: Severity = "minor"
+# An accepted or dismissed fault alarms again when it is this many times as bad.
+WORSE = 1.5
+# A fault that is back by the next day's same hour is the same fault.
+RETURN_S = 26 * _HOUR_S
+# After an outage, everyone connects at once. Trouble that is over this soon belongs to it.
+AFTERMATH_S = 2 * _HOUR_S
 
 # Incidents
 

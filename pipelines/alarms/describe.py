@@ -18,8 +18,8 @@ from pipelines.lake.arrays import positions
 from pipelines.lake.records import Alarm
 
 # X.733's.
-_ALARM_TYPE = "qualityOfServiceAlarm"
-_UNAVAILABLE, _DEGRADED, _CROSSED = "underlyingResourceUnavailable", "performanceDegraded", "thresholdCrossed"
+ALARM_TYPE = "qualityOfServiceAlarm"
+UNAVAILABLE, DEGRADED, CROSSED = "underlyingResourceUnavailable", "performanceDegraded", "thresholdCrossed"
 
 
 class _Words(NamedTuple):
@@ -64,7 +64,7 @@ class Describer:
             peak_score=pc.max(rows["score"]).as_py(),
             threshold=rows["threshold"][0].as_py(),
             confidence=confidence(float(excess.max())),
-            alarm_type=_ALARM_TYPE,
+            alarm_type=ALARM_TYPE,
             probable_cause=words.probable_cause,
             specific_problem=words.specific_problem,
             summary=words.summary,
@@ -73,14 +73,14 @@ class Describer:
 
     def _words(self, rows: pa.Table, kpis: list[str], observed: Floats, expected: Floats) -> _Words:
         if _mostly(rows["silent"]) or not kpis:
-            return _Words(_UNAVAILABLE, "stopped reporting", "stopped reporting")
+            return _Words(UNAVAILABLE, "stopped reporting", "stopped reporting")
         name, value, normal = self.display(kpis[0]), float(observed[0]), float(expected[0])
         if _mostly(rows["stuck"]):
-            return _Words(_CROSSED, f"{name} stuck", f"{name} is stuck at {value:.4g}")
+            return _Words(CROSSED, f"{name} stuck", f"{name} is stuck at {value:.4g}")
         summary = "{} is {}, expected {}".format(name, *apart(value, normal))
         if value > normal:
-            return _Words(_CROSSED, f"{name} high", summary)
-        return _Words(_DEGRADED if observed.any() else _UNAVAILABLE, f"{name} low", summary)
+            return _Words(CROSSED, f"{name} high", summary)
+        return _Words(DEGRADED if observed.any() else UNAVAILABLE, f"{name} low", summary)
 
 
 def _mostly(flags: pa.ChunkedArray) -> bool:

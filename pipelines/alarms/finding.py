@@ -12,7 +12,7 @@ from ml.alarms import policy
 from ml.alarms.episodes import Episode, Ongoing, Track, find_episodes
 from ml.alarms.feedback import repeat_level
 from ml.alarms.lasting import may_be_lasting
-from ml.alarms.severity import large_where_down
+from ml.alarms.severity import is_worse, large_where_down
 from ml.series.grid import DAY_S, Floats, Grid, Ints, Mask
 from pipelines.alarms.describe import Describer
 from pipelines.alarms.lasting import LastingFaults
@@ -22,7 +22,7 @@ from pipelines.lake.arrays import positions
 from pipelines.lake.records import Alarm
 from pipelines.lake.snapshot import Snapshot
 
-_FLAGS = ("ne", "time", "score", "silent", "stuck", "fading", "worst_error", "model_version")
+_FLAGS = ("ne", "time", "score", "silent", "stuck", "fading", "harmed", "worst_error", "model_version")
 _DETAILS = ("kpis", "observed", "expected", "errors", "outage_kind", "traffic")
 
 
@@ -47,6 +47,8 @@ class Finder:
     """By NE: confirmations and dismissals, oldest first."""
     lasting: LastingFaults
     describer: Describer
+    harmful: Mapping[str, int] | None
+    """With roles, the KPIs that `harm` cannot judge, each with its bad side. Other surprises hurt nobody."""
 
     def alarms(self, restarts: Mapping[str, Restart]) -> list[Alarm]:
         """`restarts` has the shard's NEs, sorted. New alarms lack their ids."""
@@ -84,6 +86,8 @@ class Finder:
             evidence, threshold = score * ~fading, self._raise_at(seconds(rows["time"]))
         excess = np.maximum(np.nan_to_num(evidence) / threshold, policy.STUCK_EXCESS * stuck)
         excess = large_where_down(excess, score >= policy.SILENT_SCORE)
+        # Harmed bins have alarms of their own.
+        excess = np.where(rows["harmed"].fill_null(False).to_numpy(), 0, excess)
         return rows.append_column("threshold", pa.array(threshold)).append_column("excess", pa.array(excess))
 
     def _raise_at(self, time_s: Ints) -> Floats:
@@ -119,6 +123,11 @@ class Finder:
         excess = rows["excess"].to_numpy()
         hot = (excess >= 1) & ~self._dismissed(ne, rows, side)
         warm = excess >= (1 if self.multiple else policy.CLEAR_BELOW)
+        if self.harmful is not None:
+            bad = np.array([self.harmful.get(kpis[0], 0) if kpis else 0 for kpis in rows["kpis"].to_pylist()])
+            broken, hurts = rows["silent"].to_numpy() | rows["stuck"].to_numpy(), bad * side > 0
+            hot &= broken | (hurts & (excess >= policy.LARGE_EXCESS))
+            warm &= broken | hurts
         return Track(self.grid.bin_at(seconds(rows["time"])), hot, warm, rows["fading"].to_numpy(), side)
 
     def _of_ne(self, ne: str, rows: pa.Table, ongoing: Alarm | None) -> Iterator[Alarm]:
@@ -134,7 +143,8 @@ class Finder:
                     return ongoing.held_by, ongoing.held_depth
                 return None
             began_in_silence = track.side[np.searchsorted(bins, first_bin)] == 0
-            return None if began_in_silence else self.lasting.find(ne, first_bin)
+            # With roles, `harm` follows the faults that last.
+            return None if began_in_silence or self.harmful is not None else self.lasting.find(ne, first_bin)
 
         def unrecovered(first_bin: int) -> tuple[Mask, Mask] | None:
             fault = lasting_fault(first_bin)
@@ -148,6 +158,8 @@ class Finder:
             # Its first days describe it, so that a long alarm need not be read again each night.
             stop = min(last + 1, np.searchsorted(bins, bins[first] + policy.ABSORBED_DAYS * grid.per_day))
             alarm = self.describer.describe(ne, rows.slice(first, stop - first), int(track.side[first]))
+            if self.harmful is not None and alarm.kpis and is_worse(alarm.severity, policy.WORST_WITHOUT_HARM):
+                alarm.severity = policy.WORST_WITHOUT_HARM
             if may_be_lasting(grid, int(bins[first]), int(bins[last])) and (fault := lasting_fault(int(bins[first]))):
                 alarm.held_by, alarm.held_depth = fault
             yield self._ended(alarm, episode, bins)

@@ -1,14 +1,16 @@
 """Groups alarms into incidents, and keeps the ids that people have seen."""
 
-from collections import Counter
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from functools import cache
 
 from ml.alarms import policy
-from ml.alarms.grouping import Lineage, Onset, group_alarms
+from ml.alarms.grouping import Lineage, Onset, group_alarms, join_related
 from ml.alarms.severity import incident_severity
 from ml.series.grid import DAY_S
+from pipelines.alarms.harm.incidents import add_up_harm
+from pipelines.alarms.harm.wording import Wording
 from pipelines.alarms.ids import founder_of, named_after, new_id
 from pipelines.alarms.listing import importance, worst_first
 from pipelines.ingest.context import Attributes, Context
@@ -17,10 +19,11 @@ from pipelines.lake.records import Alarm, Incident
 from pipelines.runtime.work import Work
 
 _CORRELATED = 10
+_OUT = ("cell_down", "site_down", "sleeping_cell")
 
 
 def make_incidents(
-    work: Work, elements: Elements, alarms: list[Alarm], feed: list[Incident], before: list[Incident]
+    work: Work, elements: Elements, alarms: list[Alarm], feed: list[Incident], before: list[Incident], wording: Wording
 ) -> list[Incident]:
     """Also sets the `incident_id` and the `correlated_alarms` of each standing alarm."""
     standing = sorted((a for a in alarms if a.state != "withdrawn"), key=lambda a: (a.raised_at, a.ne))
@@ -29,6 +32,9 @@ def make_incidents(
     incidents: dict[str, Incident] = {}
     for members, lineage in _groups(work, elements, standing):
         incident = _incident(members, lineage)
+        if any(alarm.harm is not None for alarm in members):
+            is_area = lineage is not None and len(lineage) < max(len(work.domain.parents), 1)
+            add_up_harm(incident, members, is_area, wording)
         name = _id_of(incident, members, withdrawn, incidents)
         incidents[name] = incident
         for alarm in members:
@@ -107,8 +113,44 @@ def _groups(work: Work, elements: Elements, alarms: list[Alarm]) -> list[tuple[l
 
     onsets = [Onset(a.ne, a.started_at, lineage(context.of(a.ne, a.started_at // DAY_S))) for a in alarms]
     groups = group_alarms(onsets, max(grid.period_s, policy.TOGETHER_S), size)
-    groups.sort(key=lambda group: min(group.members))
-    return [([alarms[index] for index in sorted(group.members)], group.lineage) for group in groups]
+    joined = []
+    for group in sorted(join_related(groups, list(_related(alarms, onsets))), key=lambda group: min(group.members)):
+        members, shared = [alarms[index] for index in sorted(group.members)], group.lineage
+        if shared is None and len({alarm.ne for alarm in members}) > 1:
+            shared = onsets[group.members[0]].lineage
+        joined.append((members, shared))
+    return joined
+
+
+def _related(alarms: list[Alarm], onsets: list[Onset]) -> Iterator[tuple[int, int]]:
+    """Pairs of one fault: a relapse, a return, or an overload and the sibling's outage behind it."""
+    on_ne, on_site = defaultdict[str, list[int]](list), defaultdict[Lineage, list[int]](list)
+    for index in sorted(range(len(alarms)), key=lambda index: alarms[index].started_at):
+        alarm, site = alarms[index], onsets[index].lineage
+        if alarm.harm is None:
+            continue
+        on_ne[alarm.ne] = [
+            i for i in on_ne[alarm.ne] if alarm.started_at - alarms[i].last_abnormal_at <= policy.RETURN_S
+        ]
+        for earlier in on_ne[alarm.ne]:
+            if _is_same_fault(alarms[earlier], alarm):
+                yield earlier, index
+        on_ne[alarm.ne].append(index)
+        if alarm.cause in _OUT:
+            on_site[site].append(index)
+    for index, alarm in enumerate(alarms):
+        if alarm.cause == "traffic_shift":
+            out = on_site[onsets[index].lineage]
+            yield from ((i, index) for i in out if alarms[i].overlaps(alarm.started_at, alarm.last_abnormal_at))
+
+
+def _is_same_fault(earlier: Alarm, later: Alarm) -> bool:
+    if earlier.cause == later.cause:
+        return True
+    # What befalls an NE on top of a lasting fault is another.
+    if earlier.cause not in _OUT or earlier.lasted_s > policy.RETURN_S:
+        return False
+    return later.cause in _OUT or later.last_abnormal_at - earlier.last_abnormal_at <= policy.AFTERMATH_S
 
 
 def _incident(alarms: list[Alarm], lineage: Lineage | None) -> Incident:

@@ -94,15 +94,19 @@ class AlarmList:
         return listed
 
 
-def importance(record: Alarm | Incident) -> tuple[int, ...]:
-    """Active first; then by severity, by size, and the newest."""
+def importance(record: Alarm | Incident) -> tuple[float, ...]:
+    """By severity, outages first, and then by harm. Where harm is not known, the active come first."""
+    state, severity = STATES.index(record.state), SEVERITIES.index(record.severity)
+    stands_first = record.harm is not None and record.state != "withdrawn"
     ne_count = record.ne_count if isinstance(record, Incident) else 1
-    return STATES.index(record.state), SEVERITIES.index(record.severity), -ne_count, -record.started_at
+    by_harm = not record.downtime_min, -round(record.harm or 0, 4)
+    return 0 if stands_first else state, severity, *by_harm, -ne_count, -record.started_at
 
 
-def worst_first(alarm: Alarm) -> tuple[int, float]:
+def worst_first(alarm: Alarm) -> tuple[float, ...]:
     """Among the alarms of one incident."""
-    return SEVERITIES.index(alarm.severity), -round(alarm.peak_score, 2)
+    by_harm = not alarm.downtime_min, -round(alarm.harm or 0, 4)
+    return SEVERITIES.index(alarm.severity), *by_harm, -round(alarm.peak_score, 2)
 
 
 def ranked_alarms(alarms: Iterable[ListedAlarm]) -> list[ListedAlarm]:

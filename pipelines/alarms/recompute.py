@@ -18,10 +18,10 @@ _VALUES_PER_SCORE = 40
 _ABSORBED_S = policy.ABSORBED_DAYS * DAY_S
 
 
-def recompute(
+def rescore(
     work: Work, elements: Elements, finder: Finder, alarms: list[Alarm], changed_s: int, final_days: set[int]
-) -> list[Alarm]:
-    """All the alarms: those that the change cannot touch, those found since, and those that it disproves."""
+) -> tuple[list[Alarm], list[Alarm], list[Alarm]]:
+    """Of the alarms from scores: those that the change cannot touch, those that it reopens, and those found since."""
     standing = defaultdict[str, list[Alarm]](list)
     for alarm in alarms:
         if alarm.state != "withdrawn":
@@ -40,13 +40,21 @@ def recompute(
     found = _find(work, finder, restarts, changed_s)
     # One that was still active when its days became final may clear all the same.
     found = [alarm for alarm in found if not _is_final(alarm, final_days) or _overlapping(alarm, reopened[alarm.ne])]
+    return untouched, [alarm for own in reopened.values() for alarm in own], found
 
-    taken = {alarm.alarm_id for alarm in alarms}
-    for alarm in found:
+
+def with_ids(domain: str, untouched: list[Alarm], earlier: list[Alarm], found: list[Alarm]) -> list[Alarm]:
+    """Each alarm that was found takes the id of the earlier one that it overlaps; the others are withdrawn."""
+    taken, reopened = {alarm.alarm_id for alarm in (*untouched, *earlier)}, defaultdict[str, list[Alarm]](list)
+    for alarm in earlier:
+        reopened[alarm.ne].append(alarm)
+    # A fault may lie on top of a lasting one, so those that are just as before choose first.
+    starts = {(alarm.ne, alarm.started_at) for alarm in earlier}
+    for alarm in sorted(found, key=lambda alarm: (alarm.ne, alarm.started_at) not in starts):
         if known := _take_same_episode(alarm, reopened[alarm.ne]):
             alarm.alarm_id, alarm.incident_id = known.alarm_id, known.incident_id
         else:
-            alarm.alarm_id = new_id("A", alarm.started_at, (work.name, alarm.ne), taken)
+            alarm.alarm_id = new_id("A", alarm.started_at, (domain, alarm.ne), taken)
             taken.add(alarm.alarm_id)
     disproved = [alarm for left in reopened.values() for alarm in left]
     withdrawn = [replace(alarm, state="withdrawn", cleared_at=alarm.last_abnormal_at) for alarm in disproved]
@@ -96,7 +104,11 @@ def _overlapping(alarm: Alarm, known: list[Alarm]) -> list[Alarm]:
 def _take_same_episode(alarm: Alarm, known: list[Alarm]) -> Alarm | None:
     """Removes and returns the earliest known alarm that overlaps this one. One that still stood comes first."""
     overlapping = _overlapping(alarm, known)
-    same = min(overlapping, key=lambda other: (other.state == "withdrawn", other.started_at), default=None)
+    same = min(
+        overlapping,
+        key=lambda other: (other.state == "withdrawn", other.started_at != alarm.started_at, other.started_at),
+        default=None,
+    )
     if same:
         known.remove(same)
     return same

@@ -53,10 +53,9 @@ def load_roles(work: Work) -> Roles | None:
                 in_percent=bool(re.search(r"\b100\b", formula.formula.text)) if formula and is_quotient else None,
             )
         )
+    traffic = next((kpi.column for kpi in kpis if kpi.role == "traffic"), None)
     if work.domain.traffic:
         traffic = place("traffic", work.domain.traffic)
-    else:
-        traffic = next((kpi.column for kpi in kpis if kpi.role == "traffic"), None)
     return Roles(tuple(columns), tuple(kpis), traffic)
 
 

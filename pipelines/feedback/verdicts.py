@@ -32,6 +32,8 @@ class Judgement:
     sides: list[int]
     peak_score: float
     applies_from: int
+    started_at: int
+    ended_at: int
 
 
 def read_verdicts(work: Work, *kinds: str) -> list[Verdict]:
@@ -69,7 +71,17 @@ def judgements(work: Work) -> list[VerdictRow]:
 def calibrating_judgements(work: Work) -> list[Judgement]:
     """Oldest first. One that was stored without `applies_from` only counts in training."""
     return [
-        Judgement(row.verdict_id, row.kind, row.ne, row.kpis or [], row.sides or [], row.peak_score, row.applies_from)
+        Judgement(
+            row.verdict_id,
+            row.kind,
+            row.ne,
+            row.kpis or [],
+            row.sides or [],
+            row.peak_score,
+            row.applies_from,
+            row.started_at,
+            row.ended_at or row.started_at,
+        )
         for row in judgements(work)
         if row.applies_from and row.peak_score is not None
     ]

@@ -11,7 +11,7 @@ from typing import ClassVar, Literal, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ml.alarms.policy import Cause, Severity
+from ml.alarms.policy import Cause, Severity, SignName
 from pipelines.config.days import TIMESTAMP
 from pipelines.lake import tables
 from pipelines.lake.delta import Table
@@ -130,6 +130,26 @@ class Incident(Triaged):
     summary: str
     alarm_ids: list[str] = field(default_factory=list)
     occurrences: int | None = 1
+
+
+@dataclass(kw_only=True)
+class HarmedBin(Record):
+    TABLE = tables.HARM
+
+    ne: str
+    time: int
+    known_at: int
+    sign: SignName
+    cause: Cause
+    share: float
+    kpis: list[str]
+    observed: list[float]
+    expected: list[float]
+    missing_traffic: float | None
+    taken_over: float | None
+    failed_attempts: float
+    harm: float
+    usual: list[float | None]
 
 
 @dataclass(kw_only=True)

@@ -390,6 +390,7 @@ SCORES = TableSpec(
         Column("score", REAL, "Higher is worse; comparable across NEs."),
         Column("silent", FLAG, "The NE gave no value for any watched KPI."),
         Column("stuck", FLAG, "A KPI has repeated its value for longer than chance allows."),
+        Column("harmed", FLAG, "The bin is in `harm`, and its score is at least 100."),
         Column("fading", FLAG, "The score is only high because of the bins before."),
         Column("traffic", SINGLE, "The NE's normal `traffic`, over the fleet's median; 1 if none is configured."),
         Column("kpis", pa.list_(TEXT), "The worst few KPIs, worst first."),
@@ -494,6 +495,29 @@ WARNINGS = TableSpec(
     ),
     by_day=True,
 )
+
+HARM = TableSpec(
+    "harm",
+    "A bin in which an NE's users were hurt. It is empty in a domain without roles.",
+    ("ne", "time"),
+    (
+        *BIN[:2],
+        Column("known_at", TIMESTAMP, "The end of the bin whose data first sufficed to tell."),
+        Column("sign", TEXT, "`down`, `idle`, `access`, `drops`, `handovers` or `slow`."),
+        Column("cause", TEXT, "What this bin points to."),
+        Column("share", REAL, "Of the bin, the traffic, the attempts or the speed, that was lost."),
+        Column("kpis", pa.list_(TEXT), "The KPI that shows it, then those that explain it; empty for silence."),
+        Column("observed", pa.list_(REAL), "Their values."),
+        Column("expected", pa.list_(REAL), "Their usual values."),
+        Column("missing_traffic", REAL, "Usual less carried."),
+        Column("taken_over", REAL, "Its part of what its siblings carried beyond their usual."),
+        Column("failed_attempts", REAL, "Beyond the usual."),
+        Column("harm", REAL, "In hours of a typical NE's service."),
+        Column("usual", pa.list_(REAL), "The usual value of each KPI with a role. Later days learn these instead."),
+    ),
+)
+
+EARLY_ALARMS = TableSpec("early_alarms", "The alarms and incidents that need no model, while there is none.", (), ())
 
 ALARMS = TableSpec(
     "alarms",
@@ -640,6 +664,7 @@ TABLES = (
     CHECKS,
     PROFILE,
     FEED_FAULTS,
+    HARM,
     FEATURE_LIBRARY,
     FEATURES,
     WINDOWS,

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ml.alarms.blame import worst_kpis
-from ml.alarms.policy import ORDINARY_SCORE, SILENT_SCORE, STUCK_ERROR, STUCK_SCORE
+from ml.alarms.policy import HARM_SCORE, ORDINARY_SCORE, SILENT_SCORE, STUCK_ERROR, STUCK_SCORE
 from ml.detectors.registry import DETECTORS
 from ml.detectors.rules import stuck, unusual_silence
 from ml.series.grid import Floats, Ints, Mask
@@ -20,6 +20,7 @@ from pipelines.lake.tables import REAL, SCORES
 from pipelines.models.scope import Scope
 from pipelines.runtime.refresh import refresh
 from pipelines.runtime.work import Outcome, Work
+from pipelines.scoring.harmed import HarmedBins
 from pipelines.scoring.shards import Scoring, Shard
 
 _VERSION = 1
@@ -28,11 +29,13 @@ _VERSION = 1
 def build_scores(work: Work, days: range) -> Outcome:
     table, scoring, grid = work.table(SCORES), Scoring(work), work.grid
     elements, settled_s = scoring.elements, int(grid.start_s(work.settled_bin))
-    quality = scoring.loader.quality
+    quality, harmed = scoring.loader.quality, HarmedBins.load(work)
 
     def basis(bins: range) -> Basis:
         traffic, settled_until = quality.on(bins.start // grid.per_day).traffic, min(bins.stop, work.settled_bin)
-        return scoring.basis(_VERSION, bins).plus(traffic=traffic, settled_until=settled_until)
+        return scoring.basis(_VERSION, bins).plus(
+            traffic=traffic, settled_until=settled_until, harmed=harmed.stamp(bins)
+        )
 
     def task(shard: Shard) -> Callable[[], list[DataFile]]:
         expected, first_bins = (
@@ -40,7 +43,15 @@ def build_scores(work: Work, days: range) -> Outcome:
             [elements.first_bin[ne] for ne in shard.nes],
         )
         traffic = quality.on(shard.stretch.days.start).traffic
-        return partial(_write_shard, shard, expected, np.array(first_bins), work.settled_bin, traffic)
+        return partial(
+            _write_shard,
+            shard,
+            expected,
+            np.array(first_bins),
+            work.settled_bin,
+            traffic,
+            harmed.mask(shard.nes, shard.stretch.bins),
+        )
 
     names = dict.fromkeys([*(name for version in scoring.versions for name in version.detectors), *VIEW_NAMES])
     fields = [pa.field(f"score_{name}", REAL) for name in names]
@@ -49,7 +60,7 @@ def build_scores(work: Work, days: range) -> Outcome:
 
 
 def _write_shard(
-    shard: Shard, expected: Mask, first_bins: Ints, settled_bin: int, traffic: str | None
+    shard: Shard, expected: Mask, first_bins: Ints, settled_bin: int, traffic: str | None, harm: Mask
 ) -> list[DataFile]:
     version, model, files = shard.version, shard.version.load(), []
     scope = version.scope
@@ -70,7 +81,10 @@ def _write_shard(
             weight = scores.normal[..., index] / np.float32(model.scaler.centre[index])
         score = np.maximum(score, STUCK_SCORE * sticks.any(axis=2))
         score = np.where(silent & ~missed, ORDINARY_SCORE, score)
+        harmed = cut(harm, shard.stretch.bins, bins)
+        score = np.where(harmed, np.maximum(score, HARM_SCORE), score)
         columns = {
+            "harmed": pa.array(harmed.ravel()),
             "score": _finite(score, SILENT_SCORE),
             "silent": pa.array(silent.ravel()),
             "stuck": pa.array(sticks.any(axis=2).ravel()),

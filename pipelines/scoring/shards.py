@@ -39,7 +39,7 @@ class Shard:
 def scoring_lookback(work: Work, days: range) -> dict[str, range]:
     lead_days = work.grid.days_holding(max(version.scope.lead for version in usable_versions(work)))
     led = range(days.start - lead_days, days.stop)
-    return {"counters": led, "feed_faults": led, "features": led, "normals": days}
+    return {"counters": led, "feed_faults": led, "features": led, "normals": days, "harm": days}
 
 
 class Scoring:

@@ -1,0 +1,1 @@
+"""The `harm` table (`build`), and the alarms that come of it in a domain whose KPIs have roles."""
