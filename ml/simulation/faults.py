@@ -13,7 +13,7 @@ from ml.simulation.traffic import share_of_peak_rate
 
 @dataclass(frozen=True)
 class Fault:
-    """`bins` are grid bin numbers; `counters` are those that the fault acts on."""
+    """`bins` are grid bin numbers; `counters` are those that the fault changed."""
 
     kind: str
     nes: tuple[str, ...]
@@ -61,7 +61,7 @@ FAULT_KINDS = tuple(KINDS)
 def inject(
     kind: str, healthy: Floats, counters: tuple[str, ...], strength: float, rng: np.random.Generator
 ) -> tuple[Floats, tuple[str, ...]]:
-    """The values `(ne, bin, counter)` under a fault that spans them all, and the counters that it acts on."""
+    """The values `(ne, bin, counter)` under a fault that spans them all, and the counters that it changed."""
     if kind not in KINDS:
         raise ValueError(f"there is no fault of kind {kind!r}; choose from {', '.join(FAULT_KINDS)}")
     if not 0 < strength <= 1:
@@ -69,8 +69,9 @@ def inject(
     if KINDS[kind].needs_quality and "dl_throughput" not in counters:
         raise ValueError(f"{kind} shows in throughput and noise, which this network lacks; simulate with quality=True")
     cell = _columns(healthy, counters)
-    changed = KINDS[kind].effect(cell, strength, rng)
-    return _values(cell, changed), tuple(name for name in counters if name in changed)
+    faulty = _values(cell, KINDS[kind].effect(cell, strength, rng))
+    after = _columns(faulty, counters)
+    return faulty, tuple(name for name in counters if not np.array_equal(after[name], cell[name], equal_nan=True))
 
 
 def take_over(siblings: Floats, moved: Floats, counters: tuple[str, ...]) -> Floats:
