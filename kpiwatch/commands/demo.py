@@ -1,7 +1,10 @@
 import shlex
+import textwrap
 from argparse import Namespace
 from datetime import date
 from pathlib import Path
+
+import yaml
 
 from kpiwatch.launch import bring_up_to_date
 from ml.series.grid import Grid
@@ -13,13 +16,14 @@ from pipelines.config.text import aligned, local
 from pipelines.lake.records import read_standing
 from pipelines.lake.tables import ALARMS
 from pipelines.runtime.work import Work
-from pipelines.simulated import write_exports, write_inventory, write_labels
+from pipelines.simulated import KPIS, write_exports, write_inventory, write_labels
 
 _GRID = Grid(900, "Europe/Oslo")
 _DAYS = range(day_number(date(2025, 9, 1)), day_number(date(2025, 9, 29)))
 _UNSEEN = _DAYS[-7:]
 _SITES = 12
 _MARK = "# A simulated radio network, written by `kpiwatch demo`.\n"
+_KPIS = textwrap.indent(yaml.safe_dump(KPIS, default_flow_style=None, sort_keys=False, width=120), " " * 6)
 _CONFIG = f"""{_MARK}domains:
   ran:
     period: 15min
@@ -28,10 +32,7 @@ _CONFIG = f"""{_MARK}domains:
     source: {{path: "exports/*.csv", time: time, ne: ne}}
     context: {{path: cells.csv, ne: ne, parents: [site, region]}}
     kpis:
-      rrc_success: {{formula: rrc_succ / rrc_att, bad: low}}
-      erab_success: {{formula: erab_succ / erab_att, bad: low}}
-      drop_rate: {{formula: erab_drop / erab_succ, bad: high}}
-      ho_success: {{formula: ho_succ / ho_att, bad: low}}
+{_KPIS.rstrip()}
     traffic: dl_volume
     train: {{until: {to_date(_UNSEEN[0])}}}
 """
@@ -61,11 +62,24 @@ def main(options: Namespace) -> int:
 
 
 def _network() -> Network:
-    """Two more faults strike on the last day, one of them to the end, so that the morning report has news."""
-    network = simulate(_GRID, _DAYS, _SITES, seed=1).with_some_faults(_UNSEEN, seed=1)
-    end = network.bins.stop
-    network = network.with_fault("setup_failures", network.nes[22:23], range(end - 34, end - 22), strength=0.4)
-    return network.with_fault("sleeping", network.nes[12:15], range(end - 14, end))
+    network = simulate(_GRID, _DAYS, _SITES, seed=1, quality=True)
+
+    def hours(day: int, first: float, stop: float) -> range:
+        """UTC, on that day of the last week."""
+        midnight = _UNSEEN[day] * _GRID.per_day
+        return range(midnight + int(first * 4), midnight + int(stop * 4))
+
+    # The last two strike on the last day, one of them to the end, so that the morning report has news.
+    return (
+        network.with_fault("silent", ["S0003-1"], hours(0, 22, 26))
+        .with_fault("outage", ["S0007-2"], hours(1, 8, 11), taken_over=0.4)
+        .with_fault("congestion", ["S0011-3"], hours(2, 16, 19))
+        .with_fault("dead", ["S0006-1", "S0006-2", "S0006-3"], hours(3, 9.75, 13.5))
+        .with_fault("interference", ["S0004-1"], hours(4, 8, 12))
+        .with_fault("transport", ["S0002-1", "S0002-2", "S0002-3"], hours(5, 11, 14))
+        .with_fault("access_failures", ["S0008-2"], hours(6, 15.5, 18.5), strength=0.5)
+        .with_fault("sleeping", ["S0005-1"], hours(6, 20.5, 24))
+    )
 
 
 def _write(network: Network, folder: Path) -> None:
@@ -86,15 +100,18 @@ def _write(network: Network, folder: Path) -> None:
 
 def _findings(network: Network, work: Work) -> str:
     alarms = read_standing(work.table(ALARMS))
-    rows, true_alarms = [["PLANTED FAULT", "NES", "STARTED", "FOUND", "THE ALARM SAYS"]], set()
+    rows, true_incidents = [["PLANTED FAULT", "NES", "STARTED", "FOUND", "CAUSE", "THE ALARM SAYS"]], set()
     for fault in network.faults:
         start_s, end_s = (int(_GRID.start_s(edge)) for edge in (fault.bins.start, fault.bins.stop))
         hits = [a for a in alarms if a.ne in fault.nes and a.overlaps(start_s, end_s)]
-        true_alarms |= {alarm.alarm_id for alarm in hits}
+        # A sibling that took over its traffic belongs to the same incident.
+        true_incidents |= {alarm.incident_id for alarm in hits}
         first = min(hits, key=lambda alarm: alarm.raised_at, default=None)
-        found = [f"after {max(first.raised_at - start_s, 0) // 60} min", first.summary] if first else ["no", ""]
+        found = ["no", "", ""]
+        if first:
+            found = [f"after {max(first.raised_at - start_s, 0) // 60} min", first.cause or "", first.summary]
         rows.append([fault.kind.replace("_", " "), " ".join(fault.nes), local(start_s, _GRID.timezone), *found])
     unseen_s = int(_GRID.start_s(_GRID.bins(_UNSEEN).start))
-    false_alarms = sum(alarm.started_at >= unseen_s and alarm.alarm_id not in true_alarms for alarm in alarms)
+    false_alarms = sum(alarm.started_at >= unseen_s and alarm.incident_id not in true_incidents for alarm in alarms)
     tally = f"{sum(row[3] != 'no' for row in rows[1:])} of {len(network.faults)}"
     return f"{aligned(rows)}\n\nFound {tally} faults, with {false_alarms} false alarms that week."
