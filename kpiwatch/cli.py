@@ -106,7 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     ui = command("ui", "start Dagster's UI and daemon, on loopback")
     ui.add_argument("--port", type=int, default=3000, help="default: %(default)s")
 
-    alarms = command("alarms", "list alarms: active first, then the most severe")
+    alarms = command("alarms", "list alarms, the most harmful first")
     alarms.add_argument("--domain", metavar="D", help="default: all")
     alarms.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
     alarms.add_argument("--incidents", action="store_true", help="list incidents, those of the feed too")
@@ -118,6 +118,12 @@ def _parser() -> argparse.ArgumentParser:
     alarms.add_argument(
         "--state", choices=("active", "cleared", "withdrawn"), action="append", help="default: all but withdrawn"
     )
+
+    worst = command("worst", "list the NEs that do the most harm, alarmed or not")
+    worst.add_argument("--domain", metavar="D", help="default: all")
+    worst.add_argument("--by", metavar="KPI", help="rank by its failures, or else its mean; default: by all harm")
+    worst.add_argument("--days", metavar="N", type=int, default=7, help="up to the newest reading; default: 7")
+    worst.add_argument("--format", choices=("table", "csv", "json"), default="table", help="CSV and JSON hold all")
 
     files = command("files", "list the files that were read or refused; take a file's readings out of use, and back")
     _add_file_options(files)

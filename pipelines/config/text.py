@@ -33,6 +33,10 @@ def lasting(duration_s: int) -> str:
     return " ".join(f"{count} {unit}" for count, unit in parts if count) or "0 min"
 
 
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
+
+
 def apart(observed: float, expected: float) -> tuple[str, str]:
     """With enough digits to differ: a success rate's fault is in its last ones."""
     digits = next((n for n in range(4, 9) if f"{observed:.{n}g}" != f"{expected:.{n}g}"), 4)
