@@ -5,9 +5,10 @@ import pyarrow as pa
 
 from kpiwatch.export import print_rows
 from kpiwatch.selection import chosen_domains, local_instant
+from kpiwatch.table import titled
 from pipelines.alarms.listing import AlarmList, ListedAlarm, ListedIncident, Wanted, ranked_alarms, ranked_incidents
 from pipelines.config.errors import ConfigError, nearest
-from pipelines.config.text import aligned, lasting, local
+from pipelines.config.text import lasting, local
 from pipelines.feedback.verdicts import PAST_TENSE, nes_by_parent
 from pipelines.ingest.elements import Elements
 from pipelines.lake.records import Alarm, Incident
@@ -60,11 +61,8 @@ def _wanted(works: list[Work], options: Namespace) -> Iterator[Wanted]:
 
 
 def _table(rows: Sequence[Listed], works: list[Work]) -> str:
-    """A column that is empty throughout is left out."""
     zones = {work.name: work.domain.timezone for work in works}
-    lines = [_cells(row, zones) for row in rows]
-    titles = [title for title in lines[0] if any(line[title] for line in lines)]
-    return aligned([titles, *([line[title] for title in titles] for line in lines)])
+    return titled([_cells(row, zones) for row in rows])
 
 
 def _cells(row: Listed, zones: dict[str, str]) -> dict[str, object]:
@@ -81,6 +79,7 @@ def _cells(row: Listed, zones: dict[str, str]) -> dict[str, object]:
         "STARTED": local(row.started_at, zones[row.domain]),
         "LASTED": lasting(row.last_abnormal_at - row.started_at),
         "VERDICT": PAST_TENSE.get(row.verdict or "", ""),
+        "CAUSE": row.cause if row.cause and row.harm is not None else "",
         "WHAT": row.summary,
     }
 

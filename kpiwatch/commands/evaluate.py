@@ -83,13 +83,14 @@ def _text(result: Evaluation) -> str:
             f"median {got['median_minutes_to_detect']:g} min, most {got['most_minutes_to_detect']:g} min",
         ],
     ]
+    ranking = aligned([["", "AUC-PR", "pooled"], *scores]) if scores else "There are no scores yet, only alarms."
     if not got["events"]:
-        scores, alarms = [], [row for row in alarms if row[0] == "False alarms"]
+        ranking, alarms = "No known fault lies in that time.", [row for row in alarms if row[0] == "False alarms"]
     elif not got["detected"]:
         alarms.pop()
     parts = [
         f"{to_datetime(result.start_s):%Y-%m-%d %H:%M} to {to_datetime(result.stop_s):%Y-%m-%d %H:%M} UTC ({seen})",
-        aligned([["", "AUC-PR", "pooled"], *scores]) if scores else "No known fault lies in that time.",
+        ranking,
         aligned(alarms),
     ]
     if result.unknown_nes:

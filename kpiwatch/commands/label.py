@@ -7,7 +7,7 @@ from pipelines.config.text import aligned, local, printable
 from pipelines.feedback.verdicts import FOREVER_S, about_alarm, add_verdicts, stays_by_parent
 from pipelines.ingest.elements import Elements
 from pipelines.lake.records import VerdictRow, read_standing
-from pipelines.lake.tables import ALARMS, SCORES, VERDICTS
+from pipelines.lake.tables import ALARMS, COUNTERS, SCORES, VERDICTS
 from pipelines.runtime.work import Work
 
 
@@ -42,10 +42,12 @@ def _verdicts_by_subject(work: Work, options: Namespace) -> dict[str, list[Verdi
 
 def _of_alarms(work: Work, options: Namespace) -> dict[str, list[VerdictRow]]:
     by_id: dict[str, list[VerdictRow]] = {}
-    scored_s = work.table(SCORES).snapshot.stop_s
+    # Harm raises alarms before there is a model, and ahead of the scores.
+    judged_s = work.table(SCORES).snapshot.stop_s or work.table(COUNTERS).snapshot.stop_s
     for alarm in read_standing(work.table(ALARMS)):
+        verdict = about_alarm(alarm, options.kind, max(judged_s, alarm.last_abnormal_at))
         for name in (alarm.alarm_id, alarm.incident_id):
-            by_id.setdefault(name, []).append(about_alarm(alarm, options.kind, scored_s))
+            by_id.setdefault(name, []).append(verdict)
     return by_id
 
 

@@ -1,6 +1,7 @@
-"""The `notes` table: NEs that are chronically bad, and NEs that cannot be scored."""
+"""The `notes` table: NEs that are chronically bad, that cannot be scored, or that surprised and hurt nobody."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,15 +10,18 @@ import pyarrow.compute as pc
 from ml.alarms.chronic import find_chronic
 from ml.detectors.vocabulary import Vocabulary
 from ml.settings import FEWEST_DAYS_HELD
+from pipelines.config.days import seconds
+from pipelines.config.text import apart, local
+from pipelines.counters.roles import load_roles
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.context import Attributes, Context
 from pipelines.ingest.elements import Elements
 from pipelines.ingest.names import CounterNames
 from pipelines.lake.arrays import within
-from pipelines.lake.records import Note
+from pipelines.lake.records import DriftDay, Note, read_standing
 from pipelines.lake.snapshot import Snapshot
 from pipelines.lake.staleness import Basis, changes
-from pipelines.lake.tables import COUNTERS, NORMALS, NOTES, SCORES
+from pipelines.lake.tables import ALARMS, COUNTERS, DRIFT, NORMALS, NOTES, SCORES
 from pipelines.models.scope import Scope
 from pipelines.models.versions import serving, usable_versions
 from pipelines.normals.loader import unlisted
@@ -37,11 +41,16 @@ def update_notes(work: Work) -> Outcome:
         elements, context = Elements.load(work), Context.load(work)
         nes = len(elements.nes_before(bins.stop))
         settings = {"day": day, "retired": sorted(retired), "nes": nes, "context": context.stamp(day)}
+        # They are few and quick to find, and rest on three tables, so they stand in the basis themselves.
+        surprises = dict(_surprises(work, within(scores, grid, bins), day)) if load_roles(work) else {}
+        if surprises:
+            settings["surprises"] = surprises
         basis = [Basis(_VERSION, [normals], settings).since()]
         if not changes(table.snapshot, basis):
             return Outcome()
         chronic = _chronic(work, normals, scope, context.on(day))
         notes = {(ne, "chronic"): reason for ne, reason in chronic if ne not in retired}
+        notes |= {(ne, "surprise"): reason for ne, reason in surprises.items() if ne not in retired}
         notes |= {(ne, "unscored"): reason for ne, reason in _unscored(work, elements, normals, bins)}
         notes |= {(ne, "unscored"): "retired" for ne in retired}
         since = {(note.ne, note.kind): note.since for note in Note.read(table)}
@@ -51,7 +60,31 @@ def update_notes(work: Work) -> Outcome:
         ]
         table.replace(Note.to_table(rows), basis)
         kinds = [note.kind for note in rows]
-        return Outcome(len(rows), facts={kind: kinds.count(kind) for kind in ("chronic", "unscored")})
+        return Outcome(len(rows), facts={kind: kinds.count(kind) for kind in ("chronic", "surprise", "unscored")})
+
+
+def _surprises(work: Work, scores: Snapshot, day: int) -> Iterator[tuple[str, str]]:
+    """Each NE's highest score that reached the day's threshold outside its alarms."""
+    thresholds = {row.day: row.raise_at for row in DriftDay.read(work.table(DRIFT))}
+    if day not in thresholds:
+        return
+    alarms, display = defaultdict(list), CounterNames.load(work).display
+    for alarm in read_standing(work.table(ALARMS)):
+        alarms[alarm.ne].append(alarm)
+    high = (pc.field("score") >= thresholds[day]) & ~pc.field("fading")
+    rows = scores.read(["ne", "time", "score", "kpis", "observed", "expected"], where=high)
+    rows = rows.sort_by([("score", "descending"), ("time", "ascending")])
+    named = set()
+    for row, (ne, time_s) in enumerate(zip(rows["ne"].to_pylist(), seconds(rows["time"]).tolist(), strict=True)):
+        if ne in named or any(alarm.overlaps(time_s, time_s + 1) for alarm in alarms[ne]):
+            continue
+        named.add(ne)
+        when = local(time_s, work.domain.timezone)
+        if kpis := rows["kpis"][row].as_py():
+            observed, expected = apart(rows["observed"][row].as_py()[0], rows["expected"][row].as_py()[0])
+            yield ne, f"{display(kpis[0])} was {observed} at {when}, expected {expected}"
+        else:
+            yield ne, f"it gave no value at {when}"
 
 
 def _unscored(work: Work, elements: Elements, normals: Snapshot, bins: range) -> Iterator[tuple[str, str]]:

@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+from ml.alarms.roles import RATIO_ROLES
 from ml.series.grid import DAY_S
 from pipelines.alarms.listing import AlarmList
+from pipelines.counters.roles import load_roles
 from pipelines.feedback.verdicts import read_verdicts
 from pipelines.ingest.context import Context
 from pipelines.ingest.elements import Elements
@@ -27,6 +29,14 @@ class DomainView:
     @cached_property
     def tracer(self) -> Tracer:
         return Tracer(self.work, self.elements)
+
+    @cached_property
+    def role_kpis(self) -> list[str]:
+        """The columns that harm is measured by, the traffic first."""
+        if not (roles := load_roles(self.work)):
+            return []
+        columns = [roles.traffic, *(kpi.column for kpi in roles.having("availability", *RATIO_ROLES))]
+        return [roles.columns[column] for column in columns if column is not None]
 
     def lineage(self, ne: str, at_s: int) -> list[str]:
         return self.context.parents_of(ne, at_s // DAY_S, self.work.domain.parents)

@@ -16,6 +16,7 @@ from pipelines.lake.arrays import positions, to_floats
 from pipelines.lake.records import read_standing
 from pipelines.lake.tables import ALARMS, SCORES
 from pipelines.models.versions import model_versions
+from pipelines.report.window import judged_rows
 from pipelines.runtime.work import Work
 
 
@@ -25,22 +26,23 @@ class Evaluation:
     stop_s: int
     in_sample: bool
     auc_pr: dict[str, float]
-    """By score column: the mean over the NEs that have an event."""
+    """By score column: the mean over the NEs that have an event. Empty before there are scores."""
     pooled_auc_pr: dict[str, float]
     alarms: AlarmQuality
     unknown_nes: list[str]
 
 
 def evaluate(work: Work, labels: Sequence[Label]) -> Evaluation:
-    """If the model has seen every scored day, those are judged, and the result says so."""
-    table, versions, period_s = work.table(SCORES), model_versions(work), work.grid.period_s
-    spans = {file.span for day, files in table.snapshot.by_day.items() if table.snapshot.rows_on(day) for file in files}
+    """If the model has seen every scored day, those are judged, and the result says so. Without scores, alarms are."""
+    judged, versions, period_s = judged_rows(work), model_versions(work), work.grid.period_s
+    spans = {file.span for day, files in judged.by_day.items() if judged.rows_on(day) for file in files}
     if not spans:
         raise KpiwatchError(f"{work.name} has no scores in {work.config.lake}. Run `kpiwatch run` first.")
-    unseen = [span for span in spans if span.day >= versions[0].serves_from]
+    is_scored = judged.name == SCORES.name
+    unseen = [span for span in spans if not is_scored or span.day >= versions[0].serves_from]
     start_s, stop_s = min(span.start_s for span in unseen or spans), max(span.stop_s for span in spans)
-    columns = ["score", *table.open_columns]
-    rows = table.snapshot.between(start_s, stop_s).read(["ne", "time", *columns])
+    columns = ["score", *work.table(SCORES).open_columns] if is_scored else []
+    rows = judged.between(start_s, stop_s).read(["ne", "time", *columns])
     nes = rows["ne"].unique().to_pylist()
     unknown = sorted({label.ne for label in labels}.difference(nes))
     if labels and len(unknown) == len({label.ne for label in labels}):

@@ -53,7 +53,8 @@ class Entry:
         return lineage
 
     @property
-    def cause(self) -> str:
+    def extent(self) -> str:
+        """What its NEs share. It stands in for the cause where that is not known."""
         kind, count = self.incident.kind, self.incident.ne_count
         if kind == "fleet":
             return f"Something that the whole network shares: {count} of {len(self.view.nes):,} NEs failed together."
@@ -75,9 +76,10 @@ class Entry:
         around_s = max(_AROUND_S, _AROUND_BINS * work.grid.period_s, (episode[1] - episode[0]) // 2)
         stop_s = min(episode[1] + around_s // 2, int(work.grid.start_s(self.view.elements.due.stop)))
         window = Window(max(episode[0] - around_s, stop_s - _LONGEST_PLOT_S), stop_s, work.domain.timezone)
-        traces, plots = self.view.tracer.kpis(alarm.ne, window), []
+        blamed = alarm.kpis[:_KPIS_PLOTTED]
+        traces, plots = self.view.tracer.kpis(alarm.ne, window, also=blamed or self.view.role_kpis[:1]), []
         worst = dict(zip(alarm.kpis, zip(alarm.observed, alarm.expected, strict=True), strict=True))
-        for name in alarm.kpis[:_KPIS_PLOTTED] or list(traces)[:1]:
+        for name in blamed or list(traces)[:1]:
             # An alarm names a found ratio by its successes, whose own curve may show nothing.
             if forms := [form for form in traces if form.partition("/")[0] == name]:
                 shown = max(forms, key=lambda form: traces[form].excursion(*episode))

@@ -14,20 +14,19 @@ from ml.series.grid import DAY_S
 from pipelines.alarms.listing import ListedAlarm, Wanted
 from pipelines.config.days import to_datetime
 from pipelines.config.errors import ConfigError, nearest
-from pipelines.config.text import apart, lasting, printable
+from pipelines.config.text import amount, apart, lasting, printable
 from pipelines.feedback.verdicts import PAST_TENSE
 from pipelines.ingest.context import Attributes
 from pipelines.ingest.elements import Elements
 from pipelines.lake.records import EarlyWarning, Note
 from pipelines.lake.tables import WARNINGS
-from pipelines.models.versions import model_versions
 from pipelines.report import plots
 from pipelines.report.domain import DomainView
 from pipelines.report.health import Finding, feed_health, model_health
 from pipelines.report.heat import Heat, fleet_heat
 from pipelines.report.incidents import Offender, Plot, ranked_entries, repeat_offenders
 from pipelines.report.traces import BAND_SPREADS
-from pipelines.report.window import Window
+from pipelines.report.window import Window, judged_rows
 from pipelines.runtime.work import Work
 
 _LIMITS = {"plotted": 12, "listed": 200, "nes": 30, "rows": 10, "offender_days": 14}
@@ -41,6 +40,7 @@ class _FleetSection(NamedTuple):
     heat: Heat | None
     offenders: list[Offender]
     chronic: list[Note]
+    surprises: list[Note]
     warnings: list[EarlyWarning]
     health: dict[str, list[Finding]]
 
@@ -53,7 +53,7 @@ class _ElementSection(NamedTuple):
     notes: list[Note]
     alarms: list[ListedAlarm]
     warnings: list[EarlyWarning]
-    score: str
+    score: str | None
     plots: list[Plot]
 
 
@@ -71,6 +71,7 @@ def _fleet(view: DomainView, window: Window) -> _FleetSection:
         heat=fleet_heat(view, window) if view.nes and view.drift else None,
         offenders=repeat_offenders(view, window, _LIMITS["offender_days"], _LIMITS["rows"]),
         chronic=[note for note in view.notes if note.kind == "chronic"],
+        surprises=[note for note in view.notes if note.kind == "surprise" and window.reaches_now],
         warnings=_warnings(view, window),
         health={"Feed": list(feed_health(view, window)), "Model": list(model_health(view, window))},
     )
@@ -81,7 +82,7 @@ def element_page(works: list[Work], ne: str, first: date | None = None, last: da
     if not (its_domains := [work for work in works if ne in known[work.name]]):
         raise ConfigError(f"--ne: no NE is called {ne!r}. {nearest(ne, [n for nes in known.values() for n in nes])}")
     window = Window.asked(its_domains, first, last, _ELEMENT_DAYS)
-    domains = [_element(DomainView(work, window.stop_s), ne, window) for work in its_domains if model_versions(work)]
+    domains = [_element(DomainView(work, window.stop_s), ne, window) for work in its_domains if judged_rows(work).files]
     return _render("element.html", window, ne=ne, domains=domains)
 
 
@@ -90,8 +91,9 @@ def _element(view: DomainView, ne: str, window: Window) -> _ElementSection:
     alarms = sorted(view.alarm_list.alarms(Wanted(nes=[ne])), key=lambda alarm: -alarm.started_at)
     shown = view.alarm_list.alarms(window.wanted([ne]))
     episodes = [(alarm.started_at, alarm.last_abnormal_at) for alarm in shown]
-    traces = view.tracer.kpis(ne, window)
-    names = dict.fromkeys([*(kpi for alarm in shown for kpi in alarm.kpis[:3] if kpi in traces), *traces])
+    blamed = [kpi for alarm in shown for kpi in alarm.kpis[:3]]
+    traces = view.tracer.kpis(ne, window, also=[*blamed, *view.role_kpis])
+    names = dict.fromkeys([*(kpi for kpi in blamed if kpi in traces), *traces])
     time_s, score = view.tracer.score(ne, window)
     excess = score / np.array([view.threshold(day) for day in (time_s // DAY_S).tolist()])
     return _ElementSection(
@@ -100,7 +102,7 @@ def _element(view: DomainView, ne: str, window: Window) -> _ElementSection:
         notes=[note for note in view.notes if note.ne == ne],
         alarms=alarms,
         warnings=[warning for warning in _warnings(view, window) if warning.ne == ne],
-        score=plots.score_plot(time_s, excess, window, episodes, period_s),
+        score=plots.score_plot(time_s, excess, window, episodes, period_s) if view.drift else None,
         plots=[Plot(view.display(name), plots.kpi_plot(traces[name], window, episodes, period_s)) for name in names],
     )
 
@@ -133,7 +135,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"clock": _clock, "lasting": lasting}
+    environment.filters |= {"clock": _clock, "lasting": lasting, "amount": amount}
     environment.globals |= {
         "limits": _LIMITS,
         "plots": plots,

@@ -1,5 +1,7 @@
 """An NE's KPIs beside the band in which the model expects them."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from ml.series.scaling import Scaler
 from pipelines.config.days import overlap
 from pipelines.ingest.elements import Elements
 from pipelines.lake.arrays import read_arrays
-from pipelines.lake.tables import NORMALS, SCORES
+from pipelines.lake.tables import COUNTERS, NORMALS, SCORES
 from pipelines.models.scope import Scope
 from pipelines.models.versions import model_versions, serving
 from pipelines.normals.build import read_normal
@@ -37,10 +39,24 @@ class Trace(NamedTuple):
 
 class Tracer:
     def __init__(self, work: Work, elements: Elements) -> None:
-        self.work, self.versions, self.loader = work, model_versions(work), SeriesLoader.stored(work, elements)
+        self.work, self.elements, self.versions = work, elements, model_versions(work)
 
-    def kpis(self, ne: str, window: Window) -> dict[str, Trace]:
-        """All that the models of those days read, the ratios that they found included."""
+    @cached_property
+    def loader(self) -> SeriesLoader:
+        return SeriesLoader.stored(self.work, self.elements)
+
+    def kpis(self, ne: str, window: Window, also: Iterable[str] = ()) -> dict[str, Trace]:
+        """All that the models of those days read, found ratios included; then those of `also`, with no band."""
+        grid, bins, counters = self.work.grid, self._bins(window), self.work.table(COUNTERS).snapshot
+        traces = self._modelled(ne, window) if self.versions else {}
+        others = [name for name in dict.fromkeys(also) if name not in traces and name in counters.schema.names]
+        if others:
+            values, unknown = read_arrays(counters, grid, [ne], bins, others)[0][0], np.full(len(bins), np.nan)
+            for name, own in zip(others, values.T, strict=True):
+                traces[name] = Trace(grid.start_s(bins), own, unknown, unknown, unknown)
+        return traces
+
+    def _modelled(self, ne: str, window: Window) -> dict[str, Trace]:
         grid, bins, lines = self.work.grid, self._bins(window), dict[str, Floats]()
         for day in range(bins.start // grid.per_day, grid.days_holding(bins.stop)):
             own, (scope, of_day) = np.asarray(overlap(bins, grid.bins(range(day, day + 1)))), self._day(ne, day)

@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 from ml.series.grid import DAY_S
 from pipelines.alarms.listing import Wanted
 from pipelines.config.errors import ConfigError, NotYetError
-from pipelines.lake.tables import SCORES
+from pipelines.lake.snapshot import Snapshot
+from pipelines.lake.tables import ALARMS, COUNTERS, SCORES
 from pipelines.runtime.work import Work
 
 _MOST_DAYS = 400
@@ -26,7 +27,7 @@ class Window:
     @classmethod
     def asked(cls, works: list[Work], first: date | None, last: date | None, days: int = 1) -> "Window":
         """Between local days. An open end is the newest score, and an open start so many `days` before the end."""
-        zone, spans = works[0].domain.timezone, [span for w in works for span in w.table(SCORES).snapshot.spans]
+        zone, spans = works[0].domain.timezone, [span for w in works for span in judged_rows(w).spans]
         if not spans:
             raise NotYetError(f"Nothing has been scored in {works[0].config.lake} yet. Run `kpiwatch run`.")
         scored = cls(min(span.start_s for span in spans), max(span.stop_s for span in spans), zone)
@@ -57,6 +58,12 @@ class Window:
                 ticks[epoch_s] = f"{tick:%H:%M}" if tick.hour else f"{tick.day} {tick:%b}"
             tick += timedelta(hours=hours)
         return list(ticks.items())
+
+
+def judged_rows(work: Work) -> Snapshot:
+    """The scores or, where harm has raised alarms before there are any, the counters."""
+    scores = work.table(SCORES).snapshot
+    return work.table(COUNTERS).snapshot if not scores.files and work.table(ALARMS).exists else scores
 
 
 def day_bounds_s(day: date, timezone: str) -> tuple[int, int]:

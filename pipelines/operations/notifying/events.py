@@ -71,6 +71,12 @@ def _body(incident: ListedIncident, timezone: str) -> str:
     started, cleared = local(incident.started_at, timezone), local(incident.cleared_at, timezone)
     ending = {"active": "still active", "cleared": f"cleared {cleared}", "withdrawn": "newer data disproves it"}
     lines = [incident.summary, f"Started {started}; {ending[incident.state]}."]
+    if incident.occurrences and incident.occurrences > 1:
+        lines.append(f"It has come {incident.occurrences} times.")
+    if incident.evidence:
+        lines.append(f"Likely cause: {incident.cause}. {incident.evidence}")
+    if incident.check_first:
+        lines.append(f"Check first: {incident.check_first}")
     if len(alarms) > 1:
         lines += [f"- {alarm.ne}: {alarm.summary}" for alarm in alarms[:_NES_NAMED]]
     if len(alarms) > _NES_NAMED:
