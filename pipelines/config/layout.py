@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -10,6 +11,8 @@ from pipelines.config.values import Duration, Names, Settings, Zone
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
+# The context that `Layout.site` gives.
+SITE = "site"
 
 
 def known_encoding(name: str) -> str:
@@ -20,12 +23,26 @@ def known_encoding(name: str) -> str:
     return name
 
 
+def _finds_one_part(pattern: str) -> str:
+    mend = "Put round brackets around the site alone, as in '^(.+)-[0-9]+$'"
+    try:
+        groups = re.compile(pattern).groups
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"{pattern!r} is no regular expression: {error}. {mend}") from None
+    if groups != 1:
+        raise ValueError(f"{pattern!r} has {groups} groups, not one. {mend}")
+    return pattern
+
+
 class Layout(Settings):
     time: Names = Field(
         (), max_length=2, description="The column with the stamp, or a date and an hour column. XML needs none."
     )
     ne: Names = Field((), description="The columns that name the NE together, joined with `/`. XML needs none.")
     context: Names = Field((), description="Columns that describe the NE, such as its site or band.")
+    site: Annotated[str, AfterValidator(_finds_one_part)] | None = Field(
+        None, description="A regular expression whose one group finds the NE's context `site` in its name."
+    )
     period_s: Duration | None = Field(
         None, alias="period", gt=0, description="What one row covers, if it is finer than the domain's period."
     )
@@ -71,6 +88,7 @@ def layout_id(layout: Layout) -> str:
         "ignore": layout.ignore,
         "sheet": layout.sheet,
         "encoding": layout.encoding,
+        "site": layout.site,
     }
     given = {key: value for key, value in settings.items() if value not in (None, ())}
     spelled = json.dumps(given, separators=(",", ":"), ensure_ascii=False)

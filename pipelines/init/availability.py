@@ -10,8 +10,9 @@ from pipelines.init.meanings import ATTEMPT, DROP, FAILURE, REQUEST, UNAVAILABLE
 from pipelines.init.sample import Sample
 
 _RESOURCE = (
-    r"prbs?|rbs?|bandwidth|bw|cces?|ces?|codes?|power|pwr|mem|memory|disk|space|capacity|res|resources?|licen[sc]es?"
-    r"|channels?|chan|pdchs?|slots?|timeslots?|symbols?|bytes|denom|denominator|den|data|pm file|rop"
+    r"prbs?|rbs?|bandwidth|bw|cces?|ces?|codes?|mem|memory|disk|space|capacity|licen[sc]es?|pdchs?|slots?|timeslots?"
+    r"|symbols?|bytes|den|denom|denominator|data availability|rop"
+    r"|(power|pwr|res|resources?|channels?) avail|avail (power|pwr|res|resources?|channels?)"
 )
 _BY_DESIGN = r"plan|planned|scheduled|man|manual|manually|admin|lock|locked|energy|saving|es|sleep|dormant|shutdown"
 _EVENTS = r"count|times|number|num|nbr|events?"

@@ -33,6 +33,8 @@ class Findings:
     """Those of the layout's `context` columns that group NEs, narrowest first."""
     notes: tuple[str, ...]
     """What was understood, a short sentence each."""
+    has_site: bool = False
+    """Whether the first parent is named as a site."""
 
 
 def counted(number: int, noun: str) -> str:

@@ -26,6 +26,10 @@ from pipelines.init.meanings import (
 from pipelines.init.sample import Sample
 
 _ROLES = f"{SUCCESS}|{ATTEMPT}|{FAILURE}|{DROP}|{FILLER}"
+_OFFERED = r"avail|available"
+_BEARERS = (r"e ?rab|eps bearer", r"(?<! e )rab", r"drb", r"tch", r"sdcch", r"qos flow")
+# A vendor counts drops by cause and by who released; the totals have the shortest names.
+_MOST_DROPS = 3
 # By the words of a part: the end of its ratio's name, the bad direction, and the words of its whole, best first.
 _PARTS: dict[str, tuple[str, Bad, tuple[str, ...]]] = {
     DROP: ("drop_rate", "high", (SUCCESS, ATTEMPT)),
@@ -54,7 +58,7 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
         for part, whole in find_ratios(sample.values.T)
         if {part, whole} <= counts and _may_succeed(meanings[part], meanings[whole])
     }
-    wholes |= _named_pairs(sample, meanings, sorted(counts))
+    wholes |= _drops_of_bearers(sample, meanings, sorted(counts)) | _named_pairs(sample, meanings, sorted(counts))
     ratios, taken = [], {*sample.columns, *sample.names}
 
     def add(stem: str, part: int, whole: int, bad: Bad | None, family: str | None) -> None:
@@ -75,6 +79,13 @@ def propose_ratios(sample: Sample) -> list[Ratio]:
         if meanings[part].says(VOLUME) and (time := times.get(meanings[part].without(VOLUME))) is not None:
             name = _named(sample.names[part], f"{VOLUME}|{THROUGHPUT}|{FILLER}", "throughput")
             add(name, part, time, "low", "throughput")
+    # Resource blocks come as those used and those there were.
+    offered = {
+        m.without(f"{_OFFERED}|avg"): index for index, m in enumerate(meanings) if m.says(_OFFERED) and m.says("prbs?")
+    }
+    for part, meaning in enumerate(meanings):
+        if meaning.says("used") and (there := offered.get(meaning.without("used|avg"))) is not None:
+            add(_named(sample.names[part], f"used|avg|{FILLER}", "utilisation"), part, there, None, "load")
     return ratios
 
 
@@ -125,6 +136,22 @@ def _named_pairs(sample: Sample, meanings: list[Meaning], counts: list[int]) -> 
                     )
                     if (whole := next(wholes, None)) is not None:
                         pairs[part] = whole
+    return pairs
+
+
+def _drops_of_bearers(sample: Sample, meanings: list[Meaning], counts: list[int]) -> dict[int, int]:
+    """`pmErabRelAbnormalEnbAct` goes with `pmErabEstabSuccInit`, though their names share only the bearer."""
+    pairs: dict[int, int] = {}
+    for bearer in _BEARERS:
+        own = [index for index in counts if meanings[index].says(bearer) and meanings[index].family != "mobility"]
+        own.sort(key=lambda index: meanings[index].detail)
+        setups = [index for index in own if _role(meanings[index]) == SUCCESS and meanings[index].says(SETUP)]
+        for part in [index for index in own if _role(meanings[index]) == DROP][:_MOST_DROPS]:
+            for whole in setups:
+                # Set-ups of one class of service do not weigh the drops of another.
+                narrowing = meanings[whole].without(f"{_ROLES}|{SETUP}|init|initial").split()
+                if all(map(meanings[part].says, narrowing)) and _stays_under(sample.values[part], sample.values[whole]):
+                    pairs.setdefault(part, whole)
     return pairs
 
 

@@ -10,7 +10,7 @@ SUCCESS = r"succ?|success|successes|successful|comp|complete|completed|completio
 ATTEMPT = r"atts?|attempts?|attempted"
 REQUEST = r"reqs?|requests?"
 FAILURE = r"fails?|failed|failures?|rej|rejects?|rejected|rejections?|errors?|err|timeouts?|blocked"
-DROP = r"drops?|dropped|abnorm(al)?( rel| releases?)?|rel abnormal"
+DROP = r"drops?|dropped|abnorm(al)?( rel| releases?)?|abn (rel|releases?)|rel abn(ormal)?"
 FILLER = r"pm|l|vs|nbr|num|number|of|times|count|total|sum"
 SETUP = rf"{REQUEST}|est|estab|establishments?|setups?|stp"
 
@@ -57,7 +57,9 @@ class Meaning:
     def of(cls, name: str) -> "Meaning":
         """`pmRrcConnEstabAtt` and `RRC.ConnEstab_Att` end in the same words."""
         words = re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|%", name)
-        return cls(f" {' '.join(words).lower()} ")
+        spelled = f" {' '.join(words).lower()} "
+        # Operators name their own KPIs, and often misspell this one.
+        return cls(re.sub(r"ava[a-z]{1,4}b[a-z]{1,3}ty ", "availability ", spelled))
 
     def says(self, words: str) -> bool:
         return bool(re.search(f" (?:{words}) ", self.words))

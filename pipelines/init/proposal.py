@@ -14,14 +14,17 @@ import numpy as np
 from ml.series.grid import DAY_S
 from pipelines.config.days import to_datetime
 from pipelines.config.errors import ConfigError, some
+from pipelines.config.layout import SITE
 from pipelines.config.values import spell_duration
 from pipelines.init.findings import counted
 from pipelines.init.kinds import level_kind, running_totals
 from pipelines.init.kpis import propose_ratios
 from pipelines.init.roles import RoleProposal, propose_roles
 from pipelines.init.sample import Sample, join
+from pipelines.init.sites import propose_site
 from pipelines.init.sources import Export
 from pipelines.init.watch import Choice, choose
+from pipelines.readers.export import site_in
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,7 @@ class Proposal:
 def propose(exports: list[Export], timezone: str | None) -> Proposal:
     period_s = _common_period(exports)
     sample = join([chunk for export in exports for chunk in export.excerpt.chunks])
-    sources = []
-    lines: list[str] = []
+    kinds_of = []
     totals: set[str] = set()
     columns: list[set[str]] = []
     for export in exports:
@@ -43,25 +45,33 @@ def propose(exports: list[Export], timezone: str | None) -> Proposal:
         kinds = _kinds(own, export, period_s)
         totals.update(own.columns[index] for index, name in enumerate(own.names) if name in kinds.get("total", ()))
         columns.append(set(own.columns))
-        finer = spell_duration(export.period_s) if export.period_s < period_s else None
-        sources += [
-            _present({"path": path, **export.findings.layout, "period": finer, "kinds": kinds}) for path in export.paths
-        ]
-        lines += _about_source(export, kinds)
+        kinds_of.append(kinds)
 
     sample = sample.as_increments([index for index, column in enumerate(sample.columns) if column in totals])
     ratios = propose_ratios(sample)
     choice = choose(sample, ratios)
     roles = propose_roles(sample, ratios, choice, period_s)
+
+    sources = []
+    lines: list[str] = []
+    # Servers' names have stems too, such as `web-1`, which are no places.
+    sites = [propose_site(export, by_stem=bool(roles)) for export in exports]
+    for export, kinds, site in zip(exports, kinds_of, sites, strict=True):
+        finer = spell_duration(export.period_s) if export.period_s < period_s else None
+        source = {**export.findings.layout, "site": site, "period": finer, "kinds": kinds}
+        sources += [_present({"path": path, **source}) for path in export.paths]
+        lines += _about_source(export, kinds, site)
+
     first_s = min(export.excerpt.first_s for export in exports if export.excerpt.first_s is not None)
     start = to_datetime(first_s).astimezone(ZoneInfo(timezone or "UTC")).date()
-    parents = list(dict.fromkeys(parent for export in exports for parent in export.findings.parents))
+    parents = [SITE] if any(sites) else []
+    parents += [parent for export in exports for parent in export.findings.parents]
     settings = {
         "period": spell_duration(period_s),
         "start": start,
         "timezone": timezone or "UTC",
         "source": sources[0] if len(sources) == 1 else sources,
-        "context": _present({"parents": parents}),
+        "context": _present({"parents": list(dict.fromkeys(parents))}),
         "kpis": _kpis(choice, roles),
         "watch": [series.name for series in choice.watched],
         "traffic": choice.traffic,
@@ -112,9 +122,12 @@ def _kinds(sample: Sample, export: Export, period_s: int) -> dict[str, list[str]
     return _present({**kinds, "total": [sample.names[index] for index in totals]})
 
 
-def _about_source(export: Export, kinds: dict[str, list[str]]) -> Iterator[str]:
+def _about_source(export: Export, kinds: dict[str, list[str]], site: str | None) -> Iterator[str]:
     yield f"{', '.join(export.paths)}: {counted(len(export.uris), 'file')}."
     yield from (f"  {note}" for note in export.notes)
+    if site:
+        ne = next(ne for ne in export.excerpt.context if site_in(ne, site))
+        yield f"  The NEs' names hold their sites: {ne!r} is on {site_in(ne, site)!r}."
     if "total" in kinds:
         yield f"  Running totals, which become increments: {some(kinds['total'], 4)}."
 

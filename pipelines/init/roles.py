@@ -13,12 +13,12 @@ from pipelines.init.attempts import AttemptFinder
 from pipelines.init.availability import availability_of
 from pipelines.init.kinds import is_share
 from pipelines.init.kpis import Ratio, unused_name
-from pipelines.init.meanings import DROP, FAILURE, INTERFERENCE, SUCCESS, Bad, Meaning
+from pipelines.init.meanings import DROP, FAILURE, INTERFERENCE, SETUP, SUCCESS, Bad, Meaning
 from pipelines.init.sample import Sample
 from pipelines.init.watch import Choice, Series, counter_series, likeness, ratio_series
 
 # Raw counters come by the hundred for each role, mostly as breakdowns of the first few.
-_MOST_OF_A_ROLE = 8
+_MOST_OF_A_ROLE = 12
 # A throughput that moves this much like the traffic is the cell's, not a user's.
 _FOLLOWS_LOAD = 0.7
 
@@ -32,8 +32,11 @@ _ACCESS = (
     r"|assign|assignments?|attach|pdp|pdn|pdu|bearers?|sessions?|reg|registrations?|tau|lu|auth|authentication|paging"
     r"|service|sig|conn|connections?|flows?|add|addition|vo ?lte"
 )
-# These fail often in a sound network, and the user keeps the service.
-_RETRIED = r"re ?(est|estab|establish|establishments?)|reconfig|reconfiguration|recfg|modif|modify|mod|ping ?pong|scell"
+# When these fail, the user keeps the service or was leaving it.
+_NO_SETUP = (
+    r"re ?(est|estab|establish|establishments?)|reconfig|reconfiguration|recfg|modif|modify|mod|ping ?pong|scell"
+    r"|del|delete|detach|deact|deactivation"
+)
 _PACKETS = r"packets?|pkts?|pdcp|sdus?|rlc|frames?"
 _BLOCKED = r"block|blocking|blocked|cong|congestion"
 _AIR_ERRORS = r"[ir]?bler|ber|fer|(block|bit|frame) error"
@@ -57,7 +60,8 @@ class RoleProposal:
 def propose_roles(sample: Sample, ratios: Sequence[Ratio], choice: Choice, period_s: int) -> list[RoleProposal]:
     """None at all unless harm can be measured, since one role has the whole domain judged by harm."""
     traffic = next((series for series in choice.watched if series.name == choice.traffic), None)
-    if not traffic or not _is_mobile_network(sample):
+    # Where no name says traffic, the largest count stands in for it, which is too unsure a measure of harm.
+    if not traffic or traffic.family == "others" or not _is_mobile_network(sample):
         return []
     proposals = [*_availabilities(sample, ratios, period_s), *_others(sample, ratios, choice, traffic)]
     if not any(each.role in ("availability", "accessibility", "retainability") for each in proposals):
@@ -95,8 +99,8 @@ def _others(sample: Sample, ratios: Sequence[Ratio], choice: Choice, traffic: Se
     finder, watched = AttemptFinder(sample), {series.column for series in choice.watched}
     for meant, candidates in found.items():
         candidates.sort(key=lambda each: (each[0].column not in watched, each[0].rank))
-        for series, bad, index in candidates[:_MOST_OF_A_ROLE]:
-            attempts = finder.find(index, bad) if meant in RATIO_ROLES and index is not None and bad else None
+        for series, bad, own in candidates[:_MOST_OF_A_ROLE]:
+            attempts = finder.find(own, bad) if meant in RATIO_ROLES and own is not None and bad else None
             counter = None if attempts is None else sample.names[attempts]
             yield RoleProposal(series.name, series.column, meant, bad, series.formula, counter)
 
@@ -106,20 +110,20 @@ def _role_of_formula(series: Series) -> Role | None:
         return None if series.meaning.says("cell") and not series.meaning.says(_USERS) else "integrity"
     if series.family == "load":
         return "utilisation"
-    return _role_of_outcome(series.meaning) if series.bad else None
+    return _role_of_outcome(series.meaning, near_top=False) if series.bad else None
 
 
-def _role_of_outcome(meaning: Meaning) -> Role | None:
-    """Of a ratio of successes, failures or drops."""
-    if meaning.says(_RETRIED) or meaning.family == "availability":
+def _role_of_outcome(meaning: Meaning, near_top: bool) -> Role | None:
+    """Of a ratio of successes, failures or drops. One that stays near 100% need not say `success`."""
+    if meaning.says(_NO_SETUP) or meaning.family == "availability":
         return None
     if meaning.says(_PACKETS):
         return "integrity" if meaning.says(f"{DROP}|loss|lost|discards?") else None
     if meaning.family == "mobility":
-        return "mobility" if meaning.says(rf"{SUCCESS}|{FAILURE}|{DROP}|sr|[a-z]?ho?sr|mobility") else None
+        return "mobility" if near_top or meaning.says(rf"{SUCCESS}|{FAILURE}|{DROP}|sr|[a-z]?ho?sr|mobility") else None
     if meaning.family == "retainability":
         return "retainability"
-    is_outcome = meaning.family == "accessibility" or meaning.says(_BLOCKED)
+    is_outcome = meaning.family == "accessibility" or meaning.says(_BLOCKED) or (near_top and meaning.says(SETUP))
     return "accessibility" if is_outcome and meaning.says(_ACCESS) else None
 
 
@@ -129,7 +133,8 @@ def _role_of_counter(series: Series, values: Floats, traffic: Series) -> tuple[R
         return None
     if radio := _as_radio(meaning, present):
         return radio if series.movement.any() else None
-    if _is_ratio(meaning, present) and (role := _role_of_outcome(meaning)):
+    near_top = bool(np.median(present) >= (90 if present.max() > 1.5 else 0.9))
+    if _is_ratio(meaning, present) and (role := _role_of_outcome(meaning, near_top)):
         return role, _bad_side(meaning, present)
     if meaning.family == "throughput":
         by_load = meaning.says("cell") or likeness(series, traffic) > _FOLLOWS_LOAD
@@ -142,19 +147,20 @@ def _role_of_counter(series: Series, values: Floats, traffic: Series) -> tuple[R
     if meaning.says(_CAPACITY) and meaning.says("util|utili[sz]ation|usage|used|load|occupancy"):
         return ("utilisation", None) if meaning.kind or not meaning.says("sum") else None
     counts_users = meaning.says(f"{_USERS}|conn (avg|mean|max)") and meaning.family in ("load", None)
-    counts_attempts = meaning.family == "attempts" and meaning.says(_ACCESS) and not meaning.says(_RETRIED)
+    counts_attempts = meaning.family == "attempts" and meaning.says(_ACCESS) and not meaning.says(_NO_SETUP)
     is_load = meaning.family == "traffic" or counts_users or counts_attempts
     return ("traffic", None) if is_load and not meaning.is_ratio else None
 
 
 def _as_radio(meaning: Meaning, present: Floats) -> tuple[Role, Bad | None] | None:
-    if meaning.is_numbered or meaning.says(f"distr|distribution|samp|samples|sum|{SUCCESS}|{FAILURE}(?<!error)|{DROP}"):
+    if meaning.is_numbered or meaning.says("distr|distribution|samp|samples|sum"):
         return None
-    if meaning.family == "mobility":
+    # A drop or a handover may be named after its cause.
+    if meaning.family in RATIO_ROLES and not meaning.says(_AIR_ERRORS):
         return None
     if meaning.says(f"{INTERFERENCE}|{_AIR_ERRORS}") and not meaning.says("sinr|signal to"):
         return ("radio", "high") if meaning.kind else None
-    # Counts of samples in a class go by the same words, and run far higher than any level or percentage.
+    # Counts of samples in a class go by the same words, and run far higher.
     if meaning.says(r"rx ?qual|rx quality") and present.max() <= 100:
         # The class itself runs from 0, the best, to 7. Reports mostly give the share of good samples.
         return "radio", "low" if np.median(present) > 50 else "high"

@@ -1,6 +1,6 @@
 """A bounded sample of the values in some exports: a few NEs, followed through time."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from pipelines.init.meanings import SUCCESS, Meaning
 from pipelines.readers.chunk import Chunk
 from pipelines.readers.export import read_export
 
-_MOST_FILES, _MOST_NES = 200, 100
+_MOST_FILES, _MOST_NES, _MOST_NAMED = 200, 100, 20_000
 # What is read costs time, about a second for each 20 MB of workbook or 20 million values; what is kept costs memory.
 _READ_BYTES, _READ_VALUES, _KEPT_VALUES, _KEPT_ROWS = 64 << 20, 32_000_000, 3_000_000, 60_000
 # The first files share the budget, so that one large file leaves room for others.
@@ -36,6 +36,8 @@ class Excerpt:
     whole: bool = True
     """Whether every file was read to its end."""
     problems: list[str] = field(default_factory=list)
+    context: dict[str, Mapping[str, str]] = field(default_factory=dict)
+    """Of the NEs that were seen, followed or not."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ def read_excerpt(files: Sequence[Found], layout: Layout) -> Excerpt:
                     continue
                 first_s = int(chunk.time_s.min())
                 excerpt.first_s = first_s if excerpt.first_s is None else min(excerpt.first_s, first_s)
+                if len(excerpt.context) < _MOST_NAMED:
+                    excerpt.context |= {ne: chunk.context.get(ne, {}) for ne in pc.unique(chunk.nes).to_pylist()}
                 row_cost = max(len(chunk.counters) / _KEPT_VALUES, 1 / _KEPT_ROWS)
                 if len(rows := _rows_of(chunk, followed)[: max(int(file_room / row_cost), 0)]):
                     nes, values = chunk.nes.take(rows), chunk.values[:, rows]

@@ -11,6 +11,7 @@ _COMMENTS = {
     "start": "earlier readings are kept, and used if this moves earlier",
     "timezone": "of stamps without an offset, and of the calendar",
     "path": "what each run reads",
+    "site": "finds the site in an NE's name",
     "kinds": "how readings add up to a bin; the rest are summed, and `total` is a running total",
     "kpis": "formulas, the direction that is a fault (default: both), and roles, by which harm is measured",
     "watch": "what is modelled, up to 100; every counter is stored",

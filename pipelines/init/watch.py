@@ -54,7 +54,7 @@ def choose(sample: Sample, ratios: Sequence[Ratio]) -> Choice:
     few_rows = len(sample.ne) < _FEWEST_ROWS
     ratios = [ratio for ratio in ratios if few_rows or _is_filled(sample, ratio)]
     # A ratio and its attempts say all that its numerator does.
-    parts = {ratio.part for ratio in ratios if ratio.family != "throughput"}
+    parts = {ratio.part for ratio in ratios if ratio.family not in ("throughput", "load")}
     filled = np.flatnonzero(sample.filled >= min(_LEAST_FILLED, sample.filled.max())).tolist()
     full = [ratio_series(sample, ratio) for ratio in ratios] + [
         counter_series(sample, i) for i in filled if i not in parts

@@ -21,7 +21,7 @@ class Chunk:
     values: Floats
     """(counter, row); NaN is no value."""
     context: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """By NE, what the file says of it: its last non-empty value in each of the layout's `context` columns."""
+    """By NE, what the file says of it: its last non-empty value in the layout's `context` columns, and `site`."""
     refused_rows: int = 0
     """Rows that were left out, or of which a cell was."""
     problem: str = ""

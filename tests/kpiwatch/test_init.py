@@ -211,3 +211,24 @@ def test_a_parquet_file_without_columns_is_refused_by_name(tmp_path, monkeypatch
     pq.write_table(pa.table({}), "empty.parquet")
     assert main(["init", "empty.parquet"]) == 1
     assert "no columns" in capsys.readouterr().err
+
+
+def test_sites_in_object_names_reach_the_context(folder, capsys):
+    domain = init(write("exports/day1.csv", vendors.huawei_csv(FRAME)))
+    assert domain["context"] == {"parents": ["site"]}
+    assert "  availability: 'L.Cell.Avail.Ratio'.\n" in capsys.readouterr().out
+    folder.run(through="counters")
+    sites = [dict(attributes)["site"] for attributes in folder.table("context").sort_values("ne")["attributes"]]
+    assert sites == ["SITE001"] * 3 + ["SITE002"] * 3
+
+
+def test_a_lone_site_is_a_parent():
+    domain = init(write("a.csv", PLAIN[FRAME.site == 1].assign(Site="Hill")))
+    assert domain["context"] == {"parents": ["Site"]}
+    assert "site" not in domain["source"]
+
+
+@needs_data("exports")
+def test_the_cell_is_the_ne_though_most_sites_have_one():
+    domain = init(DATA / "exports/awkward/site-chosen-over-cell")
+    assert (domain["source"]["ne"], domain["context"]) == ("Cell Name", {"parents": ["eNodeB Name"]})

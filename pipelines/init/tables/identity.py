@@ -66,6 +66,10 @@ def find_identity(columns: Sequence[Column], periods: Ints, given: Sequence[Colu
     chosen = list(beam[0])
     if len(chosen) == 1 and _is_doubtful(chosen[0]) and len(sampled[chosen[0]].values) == 1:
         return []
+    # Where nearly every site has one cell, its name is nearly enough, but a second cell would overwrite the first.
+    if len(chosen) == 1 and chosen[0].named(_SITE_NAME):
+        cells = [c for c in candidates if c.is_text and c.named("cel")]
+        chosen = [c for c in cells if told_apart(frozenset([c]))[0] > told_apart(beam[0])[0]][:1] or chosen
     # In the files of one site a cell's number is enough, but it will not be once a second site comes.
     if len(chosen) == 1 and chosen[0].matches(r"^\w{1,3}$").all():
         chosen += [c for c in candidates if len(c.values) == 1 and c.named(_SITE_NAME) and c not in chosen][:1]

@@ -13,7 +13,7 @@ from pipelines.config.values import spell_duration
 from pipelines.init.findings import NO_OFFSET, Findings, Hints, counted
 from pipelines.init.tables.columns import Column, combine, follows
 from pipelines.init.tables.identity import FLAG_NAME, find_identity, is_row_number
-from pipelines.init.tables.roles import find_context, find_long, find_parents
+from pipelines.init.tables.roles import SITE_COLUMN, find_context, find_long, find_parents
 from pipelines.init.tables.sample import Sample, tables_in
 from pipelines.init.tables.times import Times, find_period, find_times
 from pipelines.readers.opening import placed
@@ -182,7 +182,8 @@ def _survey(sample: Sample, hints: Hints, like: dict[str, Any]) -> Findings:
     notes = [*_file_notes(sample, decimal), *_time_notes(times, period_s, hints)]
     notes += _column_notes(shape, nes, counters, context, ignored, repeats)
     layout = {key: value for key, value in layout.items() if value}
-    return Findings(tuple(sample.uris), layout, period_s, tuple(_names(parents)), tuple(notes))
+    has_site = any(column.named(SITE_COLUMN) for column in parents)
+    return Findings(tuple(sample.uris), layout, period_s, tuple(_names(parents)), tuple(notes), has_site)
 
 
 def _shape(columns: list[Column], periods: Ints, named: list[Column], is_wide: bool) -> _Shape:

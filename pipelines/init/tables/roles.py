@@ -17,7 +17,7 @@ _NO_PARENT_NAME = (
     r"band|freq|carrier|arfcn|tech|vendor|product|type|sector|layer|mode|version|duplex|azimuth|plmn"
     r"|\b(pci|mcc|mnc|rat|lat|lon|latitude|longitude)\b|cel+( ?(id|name))?$"
 )
-_SITE_NAME = (
+SITE_COLUMN = (
     r"^(\w+ )?(site|[eg] ?node ?b|node ?b|[eg] ?nb|bts|[lmwn][nr]?r? ?bts|bcf|[ew]?rbs|station|managed ?element)"
     r"( function)?( ?(name|id|code))?$"
 )
@@ -84,7 +84,7 @@ def find_parents(columns: Sequence[Column], nes: Ints) -> list[Column]:
     a_row = np.unique(nes, return_index=True)[1]
     grouping = {c: c.take(a_row) for c in columns if not c.named(_NO_PARENT_NAME) and (c.is_text or c.is_whole)}
     # A site is one even if the export holds no other, but not if the NEs are the sites.
-    sites = [c for c in grouping if c.named(_SITE_NAME) and len(grouping[c].values) < len(a_row)]
+    sites = [c for c in grouping if c.named(SITE_COLUMN) and len(grouping[c].values) < len(a_row)]
     chain = sorted(sites, key=lambda c: (-len(grouping[c].values), not c.is_text, -c.position))[:1]
     for column in sorted(grouping, key=lambda c: (-len(grouping[c].values), not c.is_text, -c.position)):
         own = grouping[column]

@@ -38,7 +38,7 @@ def test_the_ids_are_those_that_lakes_have_stored(settings, stored):
 @pytest.mark.parametrize("name", Layout.model_fields)
 def test_each_setting_of_a_layout_counts(name):
     """Fails for a new setting, until it has a place in `layout_id` and a value in this layout."""
-    layout = Layout(**EVERY_SETTING)
+    layout = Layout(**EVERY_SETTING, site="(.+)-")
     assert layout_id(layout.model_copy(update={name: Layout.model_fields[name].default})) != layout_id(layout)
 
 
