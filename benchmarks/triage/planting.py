@@ -6,8 +6,8 @@ import numpy as np
 
 from benchmarks.triage.operators import DAY_S, HOUR_S, epoch_s, lost_availability
 
-# Bins kept clear around a fault on its site, and on its cell, so that each is judged by itself.
-_SITE_GAP, _CELL_GAP = 5, 24
+# Bins kept clear around a fault on its site, so that each is judged by itself. Its cell is also left alone for a day.
+_SITE_GAP = 5
 # The first part of an export is left as it is: a fault can only be told from what came before.
 _HISTORY_SHARE = 1 / 3
 # A cell that is this full every day is no place to plant congestion.
@@ -158,6 +158,7 @@ class _Places:
         typical = np.nanmedian(traffic.where(traffic > 0))
         self._busy = (traffic >= typical) & (usual(traffic) >= typical / 2)
         self._roomy = usual(by_bin(rows[vendor.utilisation[0]])) < _ROOMY * vendor.whole if vendor.utilisation else None
+        self._bins_a_day = DAY_S // vendor.period_s
         self._site = rows.groupby("Cell")["Site" if "Site" in rows else "Cell"].first()
         # Two bins clear of real outages.
         self._free = by_bin(lost_availability(rows, vendor)).fillna(1).rolling(5, center=True, min_periods=1).max() == 0
@@ -175,6 +176,6 @@ class _Places:
         choice = rng.integers(len(lasts))
         start, stop, cell = lasts[choice] + 1 - bin_count, lasts[choice] + 1, fit.columns[cells[choice]]
         site = tuple(self._site.index[self._site == self._site[cell]])
-        for nes, gap in (site, _SITE_GAP), ((cell,), _CELL_GAP):
+        for nes, gap in (site, _SITE_GAP), ((cell,), self._bins_a_day):
             self._free.loc[fit.index[max(start - gap, 0) : stop + gap], list(nes)] = False
         return site if cause == "transport" else (cell,), int(fit.index[start])
