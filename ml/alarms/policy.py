@@ -171,9 +171,13 @@ RADIO_SPREADS = 4.0
 SITE_SHARE = 0.6
 # A parent of more cells than this is no site, and its cells are no siblings.
 LARGEST_SITE = 64
+# Traffic varies by itself. Siblings have taken some over only when they carry this share more than usual, and an NE that
+# is neither down nor idle has lost some only when it carries this share less.
+LEAST_TAKEN_OVER = 0.12
+LEAST_MISSING = 0.2
 # What a lost share counts for. A dropped call annoys more than a failed set-up, which the phone tries again by itself.
 WEIGHTS: dict[SignName, float] = {"down": 1.0, "idle": 1.0, "access": 1.0, "drops": 3.0, "handovers": 0.1, "slow": 0.3}
-# In a typical NE's traffic. A cell that is down leaves a hole in the coverage, however little it would have carried.
+# In a typical NE's traffic. A cell that is down leaves a hole, however little it would have carried.
 LEAST_DOWN_SIZE = 0.5
 # In hours of a typical NE's service. An outage is at least major, and a site's is critical. Nothing else is critical
 # unless it takes away most of the service.

@@ -24,6 +24,7 @@ class Diagnostician:
         self._scene, self._slow = scene, signs["slow"].shows
         self._site_down = scene.most_of_site(signs["down"].shows)
         self._site_slow = scene.most_of_site(self._slow & (scene.crowding.spreads == 0))
+        self._site_noisy = scene.most_of_site(scene.bad_radio.spreads > 0)
         self._alone = np.bincount(scene.sites)[scene.sites] == 1
         self._sibling_out = scene.in_site(harmed["down"] | harmed["idle"]) > 0
 
@@ -37,6 +38,8 @@ class Diagnostician:
         crowding, radio = scene.crowding.spreads[at], scene.bad_radio.spreads[at]
         if crowding >= policy.CROWDED_SPREADS and self._sibling_out[at]:
             return Diagnosis("traffic_shift", int(scene.crowding.column[at]))
+        if sign == "slow" and self._site_slow[at] and not self._site_noisy[at]:
+            return Diagnosis("transport")
         # A crowd makes noise too, so the stronger clue decides.
         if radio > crowding:
             return Diagnosis("interference", int(scene.bad_radio.column[at]))
@@ -45,7 +48,7 @@ class Diagnostician:
             return Diagnosis("congestion", int(scene.crowding.column[at]))
         if sign != "slow":
             return Diagnosis(_OF_RATIO[sign])
-        if self._site_slow[at] or (self._alone[ne] and not self._is_busier(at)):
+        if self._alone[ne] and not self._is_busier(at):
             return Diagnosis("transport")
         return Diagnosis("unknown")
 

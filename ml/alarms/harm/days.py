@@ -159,12 +159,13 @@ class Judge:
         if self.roles.traffic is None:
             return np.full(out.shape, np.nan), np.full(out.shape, np.nan)
         carried = np.where(scene.values[..., REPORTED] == 0, 0, scene.values[..., self.roles.traffic])
-        missing = scene.expected[..., self.roles.traffic] - carried
+        expected = scene.expected[..., self.roles.traffic]
+        missing = expected - carried
         lost = np.where(out, np.fmax(missing, 0), 0)
         gained, site_lost = scene.in_site(np.where(out, 0, -missing)), scene.in_site(lost)
-        # Elsewhere a dip within the NE's usual range is chance.
-        beyond = out | (carried < scene.usual.lowest(self.roles.traffic)[:, scene.slots])
-        return missing * beyond, gained * lost / np.where(site_lost > 0, site_lost, np.inf)
+        gained *= gained > policy.LEAST_TAKEN_OVER * scene.in_site(np.where(out, 0, expected))
+        is_loss = out | (missing > policy.LEAST_MISSING * expected)
+        return missing * is_loss, gained * lost / np.where(site_lost > 0, site_lost, np.inf)
 
 
 def _known_at(shows: Mask, evidence: Floats, known: Mask) -> Ints:

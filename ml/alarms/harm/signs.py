@@ -145,6 +145,8 @@ class Scene:
 
     def _failures(self, name: SignName, role: Role) -> Sign:
         signs, (least_share, least_failed) = [], policy.LEAST_FAILURES[name]
+        # Failures that the radio conditions explain are less likely to be chance.
+        doubled = np.where(self.bad_radio.spreads > 0, 2, 1)
         for kpi in self.roles.having(role):
             share = bad_share(self.roles, kpi, self._whole, self.usual.grid.period_s)
             # With no attempts, a ratio means nothing.
@@ -154,10 +156,12 @@ class Scene:
             excess: Floats = now - usual
             shows = (excess >= least_share / 2) & (now > high)
             failed = excess * self._attempts(kpi, share, shows)
-            telling = (excess >= least_share) & (now >= policy.ABOVE_HIGHEST * high)
+            telling = (excess * doubled >= least_share) & (now >= policy.ABOVE_HIGHEST * high)
             hours = self.usual.grid.period_s / 3600
-            evidence = failed / (least_failed * max(hours, 1) ** 0.5) * np.where(self.bad_radio.spreads > 0, 2, 1)
-            if not kpi.attempts:
+            evidence = failed * doubled / least_failed
+            if kpi.attempts:
+                evidence /= max(hours, 1) ** 0.5
+            else:
                 # An estimate may be far too high, and then one failure among few looks like many. That does not last.
                 evidence = np.minimum(evidence, max(hours, 0.25) / policy.ESTIMATED_HOURS)
             evidence = np.where(telling, evidence, 0)

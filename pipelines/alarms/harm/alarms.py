@@ -155,8 +155,7 @@ def _lost_traffic(rows: list[HarmedBin]) -> float | None:
     if not known:
         return None
     missing = max(sum(row.missing_traffic or 0 for row in known), 0.0)
-    # Siblings' own ups and downs cancel over the bins, so only the total is bounded.
-    return missing - min(max(sum(row.taken_over or 0 for row in known), 0), missing)
+    return max(missing - sum(row.taken_over or 0 for row in known), 0.0)
 
 
 def _largest_shares(rows: list[HarmedBin], start_s: int, end_s: int) -> dict[str, float]:
