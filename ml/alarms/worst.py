@@ -8,19 +8,21 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from ml.alarms.policy import Role
+from ml.alarms import policy
+from ml.alarms.harm.signs import RATIO_SIGNS
 from ml.alarms.roles import RATIO_ROLES, Roles, attempts_of, bad_share, quantile
 from ml.series.grid import DAY_S, Floats, Grid, Ints, Mask
 
 _HOUR_S = 3600
-# Local. Energy saving switches cells off within these hours, and for two of them at least.
-_NIGHT_FROM_S, _NIGHT_S, _SHORTEST_SLEEP_S = 22 * _HOUR_S, 9 * _HOUR_S, 2 * _HOUR_S
+_NIGHT_FROM_S = policy.NIGHT_HOURS[0] * _HOUR_S
+_NIGHT_S = (policy.NIGHT_HOURS[1] * _HOUR_S - _NIGHT_FROM_S) % DAY_S
+# Energy saving switches a cell off for this long at least.
+_SHORTEST_SLEEP_S = 2 * _HOUR_S
 # A cell that is stuck may still pass a trickle of its low days' traffic. A small cell may be unused for an hour.
 _TRICKLE, _SHORTEST_IDLE_S = 0.02, 3 * _HOUR_S
-# An NE that is down is a hole in the coverage, however little it carries.
-_LEAST_SIZE = 0.25
-# A set-up is tried again unnoticed, a drop is noticed, and a call usually survives a failed handover.
-_WEIGHTS: dict[Role, float] = {"accessibility": 1.0, "retainability": 2.0, "mobility": 0.05}
+# How far an estimate of attempts is allowed to lie below the busiest ratio's, before it counts as a rare procedure.
+_MOST_UNDERESTIMATED = 5
+_WEIGHTS = {role: policy.WEIGHTS[sign] for sign, role in RATIO_SIGNS.items()}
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def add_up(
 def judge(roles: Roles, totals: Totals) -> Judged:
     traffic_per_min = _typical(_over(totals.carried, totals.serving_min))
     lost = totals.lost + totals.unvalued_min * traffic_per_min
-    outage_min = np.fmax(_over(lost, traffic_per_min), _LEAST_SIZE * totals.downtime_min)
+    outage_min = np.fmax(_over(lost, traffic_per_min), policy.LEAST_DOWN_SIZE * totals.downtime_min)
     outage_harm = np.where(np.isnan(lost), totals.downtime_min, outage_min) / 60
 
     ratios = roles.having(*RATIO_ROLES)
@@ -127,8 +129,7 @@ def judge(roles: Roles, totals: Totals) -> Judged:
     failures = np.nan_to_num(np.where(by_load, totals.failed_load * per_load, totals.failures))
     share = _over(failures, attempts)
     excess = np.fmax(failures - attempts * quantile(share, 0.5, axis=0), 0)
-    # All ratios are measured against the busiest, or one failure of a rare procedure would count as hours.
-    hourly = np.fmax.reduce(_typical(_over(attempts, totals.due_min[:, None] / 60)), initial=0)
+    hourly = _hour_of_service(_typical(_over(attempts, totals.due_min[:, None] / 60)), by_load)
     ratio_harm = np.nan_to_num(_over(excess * [_WEIGHTS[kpi.role] for kpi in ratios], hourly))
 
     # The KPIs of one role often count the same failures, so only the worst of them is taken.
@@ -138,6 +139,16 @@ def judge(roles: Roles, totals: Totals) -> Judged:
         failed_attempts += excess[:, own].max(axis=1, initial=0)
         harm += ratio_harm[:, own].max(axis=1, initial=0)
     return Judged(lost, failed_attempts, outage_harm, harm, failures, excess, ratio_harm, share)
+
+
+def _hour_of_service(typical: Floats, is_estimate: Mask) -> Floats:
+    """`(ratio,)`: how many failures amount to one, from a typical NE's attempts in an hour.
+
+    It is the busiest ratio's, or one failure of a rare procedure would count as hours. But estimates are lower bounds,
+    so a ratio whose attempts are not counted gets some benefit of the doubt.
+    """
+    busiest = np.fmax.reduce(typical, initial=0)
+    return np.where(is_estimate, np.fmax(typical, busiest / _MOST_UNDERESTIMATED), busiest)
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def listed(folder, capsys, *arguments):
 def test_what_has_always_been_bad_heads_the_list(folder, capsys):
     rows, hours = listed(folder, capsys), 7 * 24 - 1
     assert set(rows.index[:2]) == {"dead", "stuck"}
-    assert list(rows.index[2:6]) == ["gone", "drops", "=fails", "five"]
+    assert list(rows.index[2:6]) == ["drops", "gone", "=fails", "five"]
     assert rows.kpi[["dead", "stuck", "drops", "=fails"]].tolist() == ["avail", "volume", "drop_rate", "setup_sr"]
     assert rows.downtime_min[["dead", "stuck", "gone", "five"]].tolist() == [60 * hours, 0, 3 * 1440, 7 * 60]
     assert rows.lost_traffic[["dead", "stuck", "five"]].tolist() == pytest.approx([10 * hours] * 2 + [70], rel=0.03)
