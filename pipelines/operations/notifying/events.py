@@ -71,8 +71,6 @@ def _body(incident: ListedIncident, timezone: str) -> str:
     started, cleared = local(incident.started_at, timezone), local(incident.cleared_at, timezone)
     ending = {"active": "still active", "cleared": f"cleared {cleared}", "withdrawn": "newer data disproves it"}
     lines = [incident.summary, f"Started {started}; {ending[incident.state]}."]
-    if incident.occurrences and incident.occurrences > 1:
-        lines.append(f"It has come {incident.occurrences} times.")
     if incident.evidence:
         lines.append(f"Likely cause: {incident.cause}. {incident.evidence}")
     if incident.check_first:
