@@ -173,7 +173,7 @@ STEPS = (
         lambda work, asked: {"harm": asked.days, "drift": asked.days},
     ),
     Step({"notifications": tables.NOTIFICATIONS}, ("incidents",), _whole(notify)),
-    Step({"notes": tables.NOTES}, ("scores", "normals", "context"), _whole(update_notes)),
+    Step({"notes": tables.NOTES}, ("scores", "normals", "context", "drift", "alarms"), _whole(update_notes)),
     Step(
         {"forecasts": tables.FORECASTS},
         ("normals", "context"),

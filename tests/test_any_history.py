@@ -24,7 +24,19 @@ HISTORIES = int(os.environ.get("KPIWATCH_HISTORIES", "2"))
 DAYS = range(FIRST, FIRST + 36)
 KEPT_DAYS = 30
 BY_DAY = ["counters", "features", "normals", "scores", "forecasts"]
-COMPUTED = [*BY_DAY, "elements", "feed", "profile", "feed_faults", "drift", "alarms", "incidents", "checks", "notes"]
+COMPUTED = [
+    *BY_DAY,
+    "elements",
+    "feed",
+    "profile",
+    "feed_faults",
+    "harm",
+    "drift",
+    "alarms",
+    "incidents",
+    "checks",
+    "notes",
+]
 
 
 class Killed(BaseException):
@@ -127,8 +139,14 @@ class History:
                 table.delete(own)
 
 
-def folder_for(path, network, finished):
+def folder_for(path, network, finished, has_roles):
     folder = Folder.of_network(path, network, days=range(0), train={"until": "2025-03-28", "days": 11})
+    if has_roles:
+        roles = {
+            "availability": {"role": "availability"},
+            "rrc": {"formula": "rrc_succ / rrc_att", "role": "accessibility"},
+        }
+        folder.configure(kpis=roles, traffic="dl_volume")
     return finished.lend_model(folder).configure({"shard_nes": 2})
 
 
@@ -142,7 +160,8 @@ def episodes(folder, since):
 def test_a_lake_with_any_history_equals_one_built_afresh(seed, finished, tmp_path):
     network, rng = simulate(GRID, DAYS, 1, seed=0), random.Random(seed)
     network = network.with_fault("dead", network.nes[:1], hours(DAYS[-3], 21, 27))
-    history = History(folder_for(tmp_path / "lived", network, finished), network, rng)
+    has_roles = seed % 4 in (0, 3)
+    history = History(folder_for(tmp_path / "lived", network, finished, has_roles), network, rng)
     events = ["arrive"] * 4 + ["correct", "correct", "replace_and_put_back", "retract", "restore", "backfill", "run"]
     events += ["kill", "kill", "edit_from_outside", "edit_from_outside"] + ["keep"] * (seed % 2)
     # The first half leaves gaps, and the second has a lake old enough for `keep`.
@@ -151,7 +170,7 @@ def test_a_lake_with_any_history_equals_one_built_afresh(seed, finished, tmp_pat
         print(event)
         getattr(history, event)()
 
-    lived, afresh = history.folder, folder_for(tmp_path / "afresh", network, finished)
+    lived, afresh = history.folder, folder_for(tmp_path / "afresh", network, finished, has_roles)
     for name, (content, modified) in history.facts.items():
         afresh.write(name, content, modified)
     afresh.run()

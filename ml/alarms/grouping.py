@@ -14,6 +14,8 @@ class Onset(NamedTuple):
     ne: str
     start_s: int
     lineage: Lineage
+    kind: str = ""
+    """Above the site, only alarms of one kind share a cause."""
 
 
 class Group(NamedTuple):
@@ -28,11 +30,12 @@ def group_alarms(onsets: Sequence[Onset], together_s: int, size: Callable[[Linea
     levels = max((len(onset.lineage) for onset in onsets), default=0)
     groups = []
     for depth in range(levels + 1):
-        under: dict[Lineage, list[int]] = defaultdict(list)
+        under: dict[tuple[Lineage, str], list[int]] = defaultdict(list)
         for index in left:
-            if depth == 0 or onsets[index].lineage[depth - 1]:
-                under[onsets[index].lineage[:depth]].append(index)
-        for lineage, alarms in under.items():
+            onset = onsets[index]
+            if depth == 0 or onset.lineage[depth - 1]:
+                under[onset.lineage[:depth], "" if depth == levels > 0 else onset.kind].append(index)
+        for (lineage, _), alarms in under.items():
             for members in _bursts(alarms, onsets, together_s):
                 burst = [onsets[index] for index in members]
                 if _explains(burst, depth, levels, size(lineage, burst[0].start_s)):

@@ -122,7 +122,7 @@ BRIEF_FEED_FAULT_S = _HOUR_S
 
 # Two of each weekday, as for the normal.
 USUAL_DAYS = 14
-# Fewer days say too little of an hour. The domain's first days take theirs from its first week, and are in sample anyway.
+# Fewer days say too little of an hour. The domain's first days borrow from its first week; they are in sample anyway.
 FEWEST_USUAL_DAYS = 3
 BORROWED_DAYS = 7
 # The edge of an NE's usual range leaves out this share of its days, so that one odd day does not make it deaf.
@@ -171,8 +171,8 @@ RADIO_SPREADS = 4.0
 SITE_SHARE = 0.6
 # A parent of more cells than this is no site, and its cells are no siblings.
 LARGEST_SITE = 64
-# Traffic varies by itself. Siblings have taken some over only when they carry this share more than usual, and an NE that
-# is neither down nor idle has lost some only when it carries this share less.
+# Traffic varies by itself. Siblings have taken some over only when they carry this share more than usual, and an NE
+# that is neither down nor idle has lost some only when it carries this share less.
 LEAST_TAKEN_OVER = 0.12
 LEAST_MISSING = 0.2
 # What a lost share counts for. A dropped call annoys more than a failed set-up, which the phone tries again by itself.
@@ -183,8 +183,9 @@ LEAST_DOWN_SIZE = 0.5
 # unless it takes away most of the service.
 MOST_OF_THE_SERVICE = 0.5
 SEVERITY_BY_HARM: tuple[tuple[float, Severity], ...] = ((8, "critical"), (1, "major"), (0.1, "minor"), (0, "warning"))
-# A surprise whose harm nobody can measure must not stand above the outages.
+# A surprise whose harm nobody can measure must not stand above the outages. Odd silence may be one.
 WORST_WITHOUT_HARM: Severity = "minor"
+WORST_FOR_ODD_SILENCE: Severity = "major"
 # An accepted or dismissed fault alarms again when it is this many times as bad.
 WORSE = 1.5
 # A fault that is back by the next day's same hour is the same fault.

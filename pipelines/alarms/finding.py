@@ -15,6 +15,7 @@ from ml.alarms.lasting import may_be_lasting
 from ml.alarms.severity import is_worse, large_where_down
 from ml.series.grid import DAY_S, Floats, Grid, Ints, Mask
 from pipelines.alarms.describe import Describer
+from pipelines.alarms.harm.wording import check_first, pattern
 from pipelines.alarms.lasting import LastingFaults
 from pipelines.config.days import TIMESTAMP, seconds
 from pipelines.feedback.verdicts import Judgement, Verdict
@@ -158,8 +159,8 @@ class Finder:
             # Its first days describe it, so that a long alarm need not be read again each night.
             stop = min(last + 1, np.searchsorted(bins, bins[first] + policy.ABSORBED_DAYS * grid.per_day))
             alarm = self.describer.describe(ne, rows.slice(first, stop - first), int(track.side[first]))
-            if self.harmful is not None and alarm.kpis and is_worse(alarm.severity, policy.WORST_WITHOUT_HARM):
-                alarm.severity = policy.WORST_WITHOUT_HARM
+            if self.harmful is not None:
+                _without_measured_harm(alarm)
             if may_be_lasting(grid, int(bins[first]), int(bins[last])) and (fault := lasting_fault(int(bins[first]))):
                 alarm.held_by, alarm.held_depth = fault
             yield self._ended(alarm, episode, bins)
@@ -175,3 +176,12 @@ class Finder:
             return replace(alarm, state="active", last_abnormal_at=end_s, cleared_at=None, settled_at=None)
         settled_s = int(grid.start_s(bins[settled] + 1))
         return replace(alarm, state="cleared", last_abnormal_at=end_s, cleared_at=end_s, settled_at=settled_s)
+
+
+def _without_measured_harm(alarm: Alarm) -> None:
+    """Makes an alarm from scores fit in a list that is ranked by harm."""
+    worst = policy.WORST_WITHOUT_HARM if alarm.kpis else policy.WORST_FOR_ODD_SILENCE
+    if is_worse(alarm.severity, worst):
+        alarm.severity = worst
+    alarm.evidence = f"{pattern('unknown')}: {alarm.summary}."
+    alarm.check_first = check_first("unknown") if alarm.kpis else "Whether it is up, and its link to the OSS."

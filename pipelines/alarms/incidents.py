@@ -19,7 +19,6 @@ from pipelines.lake.records import Alarm, Incident
 from pipelines.runtime.work import Work
 
 _CORRELATED = 10
-_OUT = ("cell_down", "site_down", "sleeping_cell")
 
 
 def make_incidents(
@@ -111,7 +110,7 @@ def _groups(work: Work, elements: Elements, alarms: list[Alarm]) -> list[tuple[l
         last_edit = max(edited for edited in (0, *context.edits) if edited <= day)
         return sizes(last_edit)[under]
 
-    onsets = [Onset(a.ne, a.started_at, lineage(context.of(a.ne, a.started_at // DAY_S))) for a in alarms]
+    onsets = [Onset(a.ne, a.started_at, lineage(context.of(a.ne, a.started_at // DAY_S)), _kind(a)) for a in alarms]
     groups = group_alarms(onsets, max(grid.period_s, policy.TOGETHER_S), size)
     joined = []
     for group in sorted(join_related(groups, list(_related(alarms, onsets))), key=lambda group: min(group.members)):
@@ -127,7 +126,7 @@ def _related(alarms: list[Alarm], onsets: list[Onset]) -> Iterator[tuple[int, in
     on_ne, on_site = defaultdict[str, list[int]](list), defaultdict[Lineage, list[int]](list)
     for index in sorted(range(len(alarms)), key=lambda index: alarms[index].started_at):
         alarm, site = alarms[index], onsets[index].lineage
-        if alarm.harm is None:
+        if not alarm.has_roles:
             continue
         on_ne[alarm.ne] = [
             i for i in on_ne[alarm.ne] if alarm.started_at - alarms[i].last_abnormal_at <= policy.RETURN_S
@@ -136,7 +135,7 @@ def _related(alarms: list[Alarm], onsets: list[Onset]) -> Iterator[tuple[int, in
             if _is_same_fault(alarms[earlier], alarm):
                 yield earlier, index
         on_ne[alarm.ne].append(index)
-        if alarm.cause in _OUT:
+        if _is_out(alarm):
             on_site[site].append(index)
     for index, alarm in enumerate(alarms):
         if alarm.cause == "traffic_shift":
@@ -145,12 +144,18 @@ def _related(alarms: list[Alarm], onsets: list[Onset]) -> Iterator[tuple[int, in
 
 
 def _is_same_fault(earlier: Alarm, later: Alarm) -> bool:
-    if earlier.cause == later.cause:
-        return True
-    # What befalls an NE on top of a lasting fault is another.
-    if earlier.cause not in _OUT or earlier.lasted_s > policy.RETURN_S:
-        return False
-    return later.cause in _OUT or later.last_abnormal_at - earlier.last_abnormal_at <= policy.AFTERMATH_S
+    if _kind(earlier) == _kind(later):
+        # What befalls an NE on top of a lasting fault is another.
+        return earlier.cause == later.cause or earlier.lasted_s <= policy.RETURN_S
+    return _is_out(earlier) and 0 <= later.last_abnormal_at - earlier.last_abnormal_at <= policy.AFTERMATH_S
+
+
+def _is_out(alarm: Alarm) -> bool:
+    return alarm.cause in ("cell_down", "site_down", "sleeping_cell") or (alarm.has_roles and not alarm.kpis)
+
+
+def _kind(alarm: Alarm) -> str:
+    return "out" if _is_out(alarm) else alarm.cause or "unknown"
 
 
 def _incident(alarms: list[Alarm], lineage: Lineage | None) -> Incident:
@@ -174,4 +179,6 @@ def _incident(alarms: list[Alarm], lineage: Lineage | None) -> Incident:
         cleared_at=None if active else max(alarm.last_abnormal_at for alarm in alarms),
         summary=f"{scope}{worst.ne}: {worst.summary}",
         alarm_ids=[alarm.alarm_id for alarm in alarms],
+        evidence=worst.evidence,
+        check_first=worst.check_first,
     )

@@ -95,9 +95,9 @@ class AlarmList:
 
 
 def importance(record: Alarm | Incident) -> tuple[float, ...]:
-    """By severity, outages first, and then by harm. Where harm is not known, the active come first."""
+    """By severity, outages first, and then by harm. Without roles, the active come first."""
     state, severity = STATES.index(record.state), SEVERITIES.index(record.severity)
-    stands_first = record.harm is not None and record.state != "withdrawn"
+    stands_first = record.has_roles and record.state != "withdrawn"
     ne_count = record.ne_count if isinstance(record, Incident) else 1
     by_harm = not record.downtime_min, -round(record.harm or 0, 4)
     return 0 if stands_first else state, severity, *by_harm, -ne_count, -record.started_at

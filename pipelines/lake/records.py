@@ -65,6 +65,11 @@ class Triaged(Record):
     evidence: str | None = None
     check_first: str | None = None
 
+    @property
+    def has_roles(self) -> bool:
+        """Whether it was judged in a domain with roles."""
+        return self.evidence is not None
+
 
 @dataclass(kw_only=True)
 class Alarm(Triaged):

@@ -432,7 +432,12 @@ NOTES = TableSpec(
     ("ne", "kind"),
     (
         NE,
-        Column("kind", TEXT, "`chronic`: always worse than others like it. `unscored`: it cannot raise an alarm."),
+        Column(
+            "kind",
+            TEXT,
+            "`chronic`: always worse than others like it. `unscored`: it cannot raise an alarm. "
+            "`surprise`: in a domain with roles, its score reached the threshold and nobody was hurt.",
+        ),
         Column("reason", TEXT, "Why, in a line."),
         Column("since", DATE, "The day on which it was first listed."),
     ),

@@ -13,6 +13,7 @@ import numpy as np
 from ml.alarms import policy
 from ml.alarms.harm.causes import Diagnostician
 from ml.alarms.harm.signs import REPORTED, Scene, Sign
+from ml.alarms.harm.traffic import lost_traffic
 from ml.alarms.harm.usual import Usual
 from ml.alarms.policy import Cause, SignName
 from ml.alarms.roles import Roles
@@ -113,7 +114,7 @@ class Judge:
         anyhow = np.any(list(harmed.values()), axis=0)
         if not anyhow.any():
             return
-        missing, taken_over = self._traffic(scene, harmed["down"] | harmed["idle"])
+        missing, taken_over = lost_traffic(scene, harmed["down"] | harmed["idle"], anyhow | (known != ""))
         diagnostician = Diagnostician(scene, signs, harmed)
         for ne, place in np.argwhere(anyhow & (known == "")).tolist():
             at = ne, place
@@ -153,19 +154,6 @@ class Judge:
             return np.ones(scene.values.shape[:2])
         expected = scene.expected[..., self.roles.traffic]
         return np.where(np.isnan(expected), 1, np.maximum(expected, 0) / typical)
-
-    def _traffic(self, scene: Scene, out: Mask) -> tuple[Floats, Floats]:
-        """What each NE did not carry, and its part of what its siblings carried beyond their usual."""
-        if self.roles.traffic is None:
-            return np.full(out.shape, np.nan), np.full(out.shape, np.nan)
-        carried = np.where(scene.values[..., REPORTED] == 0, 0, scene.values[..., self.roles.traffic])
-        expected = scene.expected[..., self.roles.traffic]
-        missing = expected - carried
-        lost = np.where(out, np.fmax(missing, 0), 0)
-        gained, site_lost = scene.in_site(np.where(out, 0, -missing)), scene.in_site(lost)
-        gained *= gained > policy.LEAST_TAKEN_OVER * scene.in_site(np.where(out, 0, expected))
-        is_loss = out | (missing > policy.LEAST_MISSING * expected)
-        return missing * is_loss, gained * lost / np.where(site_lost > 0, site_lost, np.inf)
 
 
 def _known_at(shows: Mask, evidence: Floats, known: Mask) -> Ints:

@@ -152,7 +152,10 @@ class Scene:
             # With no attempts, a ratio means nothing.
             idle = self._whole[..., list(kpi.attempts)].sum(axis=2) == 0 if kpi.attempts else share == 1
             past, now = self._split(np.where(idle, np.nan, share))
-            usual, high = (quantile(past.reshape(len(past), -1), q, axis=1)[:, None] for q in (0.5, 0.95))
+            past = past.reshape(len(past), -1)
+            # Of a few days, two may be faulty themselves.
+            common = np.clip(1 - 2 / max(past.shape[1] - 1, 1), 0.5, 1 - policy.LOWEST_SHARE)
+            usual, high = (quantile(past, rank, axis=1)[:, None] for rank in (0.5, common))
             excess: Floats = now - usual
             shows = (excess >= least_share / 2) & (now > high)
             failed = excess * self._attempts(kpi, share, shows)

@@ -9,8 +9,8 @@ from ml.alarms import policy
 from ml.alarms.roles import quantile
 from ml.series.grid import Floats, Grid, Ints
 
-# Days whose traffic is within this share of the same weekday's are of its kind, and so are the nearest few.
-_ALIKE, _FEWEST_ALIKE = 0.25, 3
+# Days whose traffic, part by part, is within this share of the same weekday's are of its kind, as are the nearest few.
+_ALIKE, _FEWEST_ALIKE, _PARTS = 0.2, 4, 6
 # Of a normal distribution, nine tenths lie within this many standard deviations.
 _NINE_TENTHS = 1.645
 # Of the usual value: keeps the logarithm of nothing finite.
@@ -33,10 +33,13 @@ class Usual:
         same_weekday = self.days_back % 7 == 0
         if self.traffic is None or not same_weekday.any():
             return overall
-        carried = self.history[..., self.traffic]
-        weighed = np.where(np.isnan(carried), 0, overall[:, None, :, self.traffic]).sum(axis=2)
-        level = log_ratio(np.nansum(carried, axis=2), weighed)
-        distance = np.abs(level - quantile(level[:, same_weekday], 0.5, axis=1)[:, None])
+        parts = np.array_split(self.history[..., self.traffic], min(_PARTS, self.grid.per_day), axis=2)
+        carried = np.stack([quantile(part, 0.5, axis=2) for part in parts], axis=2)
+        weekday = quantile(carried[:, same_weekday], 0.5, axis=1)[:, None]
+        total = np.nansum(weekday, axis=2)
+        # A part without values tells nothing, and counts as unlike.
+        misses = np.where(np.isnan(carried), weekday, np.abs(carried - weekday))
+        distance = np.nansum(misses, axis=2) / np.where(total > 0, total, np.nan)
         nearest = np.sort(distance, axis=1)[:, :_FEWEST_ALIKE][:, -1:]
         unlike = distance > np.fmax(nearest, _ALIKE)
         alike = quantile(np.where(unlike[..., None, None], np.nan, self.history), 0.5, axis=1)
@@ -44,10 +47,15 @@ class Usual:
 
     def lowest(self, column: int) -> Floats:
         """`(ne, slot)`: within an hour of the slot, on any day but the very worst."""
-        return self.around(np.fmin, quantile(self.history[..., column], policy.LOWEST_SHARE, axis=1))
+        return self.around(np.fmin, quantile(self.history[..., column], self._odd_share, axis=1))
 
     def highest(self, column: int) -> Floats:
-        return self.around(np.fmax, quantile(self.history[..., column], 1 - policy.LOWEST_SHARE, axis=1))
+        return self.around(np.fmax, quantile(self.history[..., column], 1 - self._odd_share, axis=1))
+
+    @property
+    def _odd_share(self) -> float:
+        """A daily export's fault takes whole days, so there the worst one is left out altogether."""
+        return 1 / max(len(self.days_back) - 1, 2) if self.grid.per_day == 1 else policy.LOWEST_SHARE
 
     def around(self, extreme: np.ufunc, by_slot: Floats) -> Floats:
         """Habits shift by an hour, and so do the clocks."""

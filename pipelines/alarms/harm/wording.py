@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ml.alarms.policy import Cause
-from pipelines.config.text import apart, lasting
+from pipelines.config.text import amount, apart, lasting
 from pipelines.lake.records import HarmedBin, Triaged
 
 # What happened, the pattern that says so, and what to check first.
@@ -53,7 +53,7 @@ class Wording:
         if record.failed_attempts and record.failed_attempts >= 1:
             parts.append(f"{record.failed_attempts:,.0f} failed attempts")
         if record.lost_traffic and self.traffic:
-            parts.append(f"{_amount(record.lost_traffic)} of {self.display(self.traffic)} lost")
+            parts.append(f"{amount(record.lost_traffic)} of {self.display(self.traffic)} lost")
         return ", ".join([_CAUSES[record.cause or "unknown"][0], *parts])
 
     def finding(self, row: HarmedBin) -> str:
@@ -76,7 +76,3 @@ def pattern(cause: Cause) -> str:
 
 def check_first(cause: Cause) -> str | None:
     return _CAUSES[cause][2]
-
-
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
