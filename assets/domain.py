@@ -15,7 +15,7 @@ from pipelines.config.errors import BlockedError, KpiwatchError, NotYetError
 from pipelines.config.schema import Domain
 from pipelines.counters.checks.suites import BLOCKING
 from pipelines.ingest.readings import FILES_CHECK
-from pipelines.lake.tables import TableSpec
+from pipelines.lake.tables import REPORTS, TableSpec
 from pipelines.report.uris import image_uri
 from pipelines.runtime.work import Outcome
 from pipelines.steps import Request, Step, run_step
@@ -31,7 +31,7 @@ def step_assets(name: str, domain: Domain, step: Step) -> dg.AssetsDefinition:
             description=f"A row: {table.row} {table.more_columns}".strip() if table.columns else table.row,
             group_name=name,
             metadata={"dagster/column_schema": _columns(table)} if table.columns else {},
-            kinds={"deltalake", "spark"} if step.on_spark else {"deltalake" if table.columns else "html"},
+            kinds={"deltalake", "spark"} if step.on_spark else {"html" if table is REPORTS else "deltalake"},
             partitions_def=day_partitions(domain) if step.by_day else None,
             skippable=True,
         )

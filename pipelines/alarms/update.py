@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from ml.alarms.roles import Roles
 from ml.series.grid import DAY_S
@@ -31,6 +32,7 @@ from pipelines.normals.loader import SeriesLoader
 from pipelines.runtime.final_days import final_alarm_days, first_open_s
 from pipelines.runtime.work import Outcome, Work
 
+_Said = TypeVar("_Said", Verdict, Judgement)
 _TOP = 10
 _VERSION = 2
 
@@ -64,7 +66,9 @@ def update_alarms(work: Work) -> tuple[Outcome, Outcome]:
             reopened += [alarm for alarm in alarms if alarm.harm is not None]
             wording = Wording(CounterNames.load(work).display, _traffic(roles))
             judged_until = int(work.grid.bin_at(work.table(COUNTERS).snapshot.stop_s))
-            harm_finder = HarmFinder(elements, judged_until, verdicts, judged, model_versions(work), wording)
+            harm_finder = HarmFinder(
+                elements, judged_until, _by_ne(verdicts), _by_ne(judged), model_versions(work), wording
+            )
             alarms = with_ids(work.name, untouched, reopened, [*harm_finder.alarms(HarmedBin.read(harm)), *found])
             incidents = make_incidents(work, elements, alarms, feed, incidents, wording)
             incidents.sort(key=lambda incident: (incident.started_at, incident.incident_id))
@@ -144,6 +148,13 @@ def _top_incidents(work: Work, elements: Elements) -> list[dict[str, object]]:
     ]
 
 
+def _by_ne(said: Sequence[_Said]) -> dict[str, list[_Said]]:
+    by_ne = defaultdict(list)
+    for each in said:
+        by_ne[each.ne].append(each)
+    return dict(by_ne)
+
+
 def _finder(
     work: Work,
     elements: Elements,
@@ -153,13 +164,16 @@ def _finder(
     judged: list[Judgement],
     harmful: dict[str, int] | None,
 ) -> Finder:
-    by_ne, judged_by_ne = defaultdict(list), defaultdict(list)
-    for row in judged:
-        judged_by_ne[row.ne].append(row)
-    for verdict in verdicts:
-        by_ne[verdict.ne].append(verdict)
     lasting = LastingFaults(SeriesLoader.for_models(work, elements), work.table(NORMALS).snapshot, model_versions(work))
     describer = Describer(work.grid.period_s, CounterNames.load(work).display, kind_descriptions(work))
     return Finder(
-        work.grid, scores, raise_at, work.domain.alarms.multiple, by_ne, judged_by_ne, lasting, describer, harmful
+        work.grid,
+        scores,
+        raise_at,
+        work.domain.alarms.multiple,
+        _by_ne(verdicts),
+        _by_ne(judged),
+        lasting,
+        describer,
+        harmful,
     )

@@ -56,7 +56,7 @@ class Judge:
     roles: Roles
     grid: Grid
     first_day: int
-    """The domain's."""
+    """The domain's first that is at least half delivered."""
     typical: Mapping[int, float]
     """By day, what a typical NE carries in a bin."""
 
@@ -178,9 +178,12 @@ def _known_at(shows: Mask, evidence: Floats, known: Mask) -> Ints:
 
 
 def _healed(scene: Scene, signs: Mapping[SignName, Sign], own: list[SignName], at: tuple[int, int]) -> Floats:
+    """What a new NE does first may be its habit, so where nothing is usual yet its own values stay."""
     usual = scene.expected[at].copy()
+    is_new = np.isnan(usual)
     for name in own:
         usual[signs[name].column[at]] = signs[name].expected[at]
+    usual[is_new] = scene.values[at][is_new]
     usual[REPORTED] = 1
     return usual
 

@@ -1,7 +1,7 @@
 """Makes alarms of the harmed bins."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,9 +23,9 @@ class HarmFinder:
     elements: Elements
     judged_until: int
     """The bin after the last that `harm` has seen."""
-    verdicts: Sequence[Verdict]
-    """Acceptances and retirements."""
-    judgements: Sequence[Judgement]
+    verdicts: Mapping[str, Sequence[Verdict]]
+    """By NE: acceptances and retirements."""
+    judgements: Mapping[str, Sequence[Judgement]]
     versions: list[ModelVersion]
     wording: Wording
 
@@ -44,8 +44,8 @@ class HarmFinder:
 
     def _without_accepted(self, ne: str, rows: list[HarmedBin]) -> list[HarmedBin]:
         """An accepted fault is quiet until it has stayed away for a while. A worse one, or another, is not."""
-        for verdict in self.verdicts:
-            if verdict.ne == ne and verdict.kind == "accept":
+        for verdict in self.verdicts.get(ne, ()):
+            if verdict.kind == "accept":
                 accepted, last_s, kept = _largest_shares(rows, verdict.start_s, verdict.end_s), verdict.end_s, []
                 for row in rows:
                     is_same = _is_no_worse(row, accepted) and verdict.end_s <= row.time <= last_s + policy.RETURN_S
@@ -59,15 +59,14 @@ class HarmFinder:
     def _without_dismissed(self, ne: str, rows: list[HarmedBin]) -> list[HarmedBin]:
         """A dismissal quiets what is like it and no worse, but never an outage. A later confirmation ends that."""
         quiet: set[int] = set()
-        for judgement in self.judgements:
-            if judgement.ne == ne:
-                worst = _largest_shares(rows, judgement.started_at, judgement.ended_at)
-                later = [row for row in rows if row.time >= judgement.applies_from and row.sign in worst]
-                until_s = judgement.applies_from + policy.REMEMBERED_DAYS * DAY_S
-                if judgement.kind == "confirm":
-                    quiet -= {row.time for row in later}
-                else:
-                    quiet |= {r.time for r in later if r.time < until_s and r.sign != "down" and _is_no_worse(r, worst)}
+        for judgement in self.judgements.get(ne, ()):
+            worst = _largest_shares(rows, judgement.started_at, judgement.ended_at)
+            later = [row for row in rows if row.time >= judgement.applies_from and row.sign in worst]
+            until_s = judgement.applies_from + policy.REMEMBERED_DAYS * DAY_S
+            if judgement.kind == "confirm":
+                quiet -= {row.time for row in later}
+            else:
+                quiet |= {r.time for r in later if r.time < until_s and r.sign != "down" and _is_no_worse(r, worst)}
         return [row for row in rows if row.time not in quiet]
 
     def _stopped(self, ne: str) -> list[range]:
@@ -124,9 +123,9 @@ class HarmFinder:
         settled = settled_bin(episode, grid, stopped)
         if settled < self.judged_until:
             alarm.settled_at = int(grid.start_s(settled + 1))
-        for verdict in self.verdicts:
-            ends_it = verdict.end_s >= end_s > verdict.start_s if verdict.kind == "accept" else True
-            if verdict.ne == alarm.ne and ends_it and alarm.settled_at is None:
+        for verdict in self.verdicts.get(alarm.ne, ()):
+            ends_it = verdict.kind == "retire" or verdict.start_s < end_s <= verdict.end_s
+            if ends_it and alarm.settled_at is None:
                 alarm.settled_at = end_s
         if alarm.settled_at is not None:
             alarm.state, alarm.cleared_at = "cleared", end_s

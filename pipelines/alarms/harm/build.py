@@ -71,8 +71,14 @@ class _Days:
     def basis(self) -> Iterator[Span]:
         grid, roles = self.work.grid, self.roles
         kpis = [[kpi.column, kpi.role, kpi.bad, kpi.attempts, kpi.in_percent] for kpi in roles.kpis]
-        rules = {"columns": roles.columns, "kpis": kpis, "traffic": roles.traffic, "timezone": grid.timezone}
-        yield Basis(_VERSION, settings=rules | {"site": self.work.domain.parents[:1]}).since()
+        rules: dict[str, object] = {
+            "columns": roles.columns,
+            "kpis": kpis,
+            "traffic": roles.traffic,
+            "timezone": grid.timezone,
+        }
+        rules |= {"site": self.work.domain.parents[:1], "first_day": self.first_day}
+        yield Basis(_VERSION, settings=rules).since()
         for day in self.elements.days:
             bins = grid.bins(range(day, day + 1))
             settings = {
@@ -85,8 +91,13 @@ class _Days:
 
     def to_judge(self, changed_day: int) -> range:
         """The first days rest on later ones."""
-        days = self.elements.days
-        return range(0 if changed_day < days.start + policy.BORROWED_DAYS else changed_day, days.stop)
+        first = 0 if changed_day < self.first_day + policy.BORROWED_DAYS else changed_day
+        return range(first, self.elements.days.stop)
+
+    @property
+    def first_day(self) -> int:
+        per_day = self.work.grid.per_day
+        return (self.elements.due.start + (per_day - 1) // 2) // per_day
 
     def final(self) -> set[int]:
         """Their history has been deleted by `keep`, so what was found on them stands."""
@@ -114,7 +125,7 @@ class _Days:
 
     def judge(self, days: range, before: list[HarmedBin]) -> list[HarmedBin]:
         grid = self.work.grid
-        judge = Judge(self.roles, grid, self.elements.days.start, {day: self._typical(day) for day in days})
+        judge = Judge(self.roles, grid, self.first_day, {day: self._typical(day) for day in days})
         bins, earlier = grid.bins(judge.days_read(days)), defaultdict(list)
         start_s = grid.start_s(bins.start)
         for row in before:

@@ -107,3 +107,22 @@ def test_roles_added_to_a_lake_keep_the_ids_of_real_faults_and_show_in_the_score
         == folder.table("harm")[["ne", "time"]].to_numpy().tolist()
     )
     assert scores[scores.harmed].score.min() >= 100
+
+
+def test_a_new_cell_that_sleeps_every_night_alarms_on_its_first_night_at_most(tmp_path):
+    network = healthy(1).with_fault("silent", ["S0001-3"], range(DAYS[0] * 24, DAYS[8] * 24))
+    for day in DAYS[8:]:
+        network = changed(network, "S0001-3", hours(day, 0, 4), availability=0, dl_volume=0, rrc_att=0, rrc_succ=0)
+    alarms = without_a_model(tmp_path, network).table("alarms")
+    assert set(alarms.started_at) <= {at(DAYS[8], 0)}
+
+
+def test_a_dismissal_quiets_a_like_fault_but_not_a_worse_one(tmp_path):
+    network = healthy(1)
+    for day, kept in (DAYS[8], 0.9), (DAYS[11], 0.9), (DAYS[14], 0.5):
+        network = changed(network, "S0001-1", hours(day, 9, 12), rrc_succ=kept)
+    folder = without_a_model(tmp_path, network, DAYS[:10])
+    assert folder.cli("label", "dismiss", *folder.standing().alarm_id) == 0
+    write_exports(network, folder.path / "exports", DAYS[10:])
+    folder.run(through="early_alarms")
+    assert sorted(folder.standing().started_at) == [at(DAYS[8], 9), at(DAYS[14], 9)]
