@@ -3,6 +3,7 @@
 import ast
 import re
 from argparse import _SubParsersAction
+from dataclasses import fields
 
 import pytest
 import yaml
@@ -12,6 +13,7 @@ from kpiwatch.cli import _parser
 from pipelines.config.load import models_in
 from pipelines.config.schema import Config
 from pipelines.lake.tables import TABLES
+from pipelines.report.worst import WorstNe
 from tests.support import REPOSITORY
 
 MANUAL = {page.name: page for page in [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]}
@@ -88,7 +90,8 @@ def known_words():
     strings = {node.value for node in nodes if isinstance(node, ast.Constant)}
     stored = {name for table in TABLES for name in [table.name, *table.schema.names]}
     scores = {f"score_{word}" for word in strings if isinstance(word, str)}
-    return SETTINGS | stored | strings | scores | FOREIGN
+    listed = {field.name for field in fields(WorstNe)}
+    return SETTINGS | stored | listed | strings | scores | FOREIGN
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -119,7 +122,9 @@ def test_the_commands_exist(page):
         elif found := re.match(r"make ([\w-]+)", line):
             assert f"\n{found[1]}:" in (REPOSITORY / "Makefile").read_text()
         elif found := re.match(r"python -m benchmarks\.(\w+)", line):
-            assert (REPOSITORY / f"benchmarks/{found[1]}.py").exists()
+            assert (REPOSITORY / f"benchmarks/{found[1]}.py").exists() or (
+                REPOSITORY / f"benchmarks/{found[1]}/__main__.py"
+            ).exists()
 
 
 def test_the_command_reference_is_complete():

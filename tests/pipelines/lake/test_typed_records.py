@@ -8,10 +8,12 @@ from deltalake import write_deltalake
 
 from pipelines.alarms.ids import new_id
 from pipelines.lake.delta import Table
-from pipelines.lake.records import EarlyWarning, FeedFault, Record
+from pipelines.lake.records import EarlyWarning, FeedFault, Record, Triaged
 
 
-@pytest.mark.parametrize("kind", Record.__subclasses__())
+@pytest.mark.parametrize(
+    "kind", [kind for kind in (*Record.__subclasses__(), *Triaged.__subclasses__()) if kind is not Triaged]
+)
 def test_a_record_has_just_its_tables_columns(kind):
     assert sorted(field.name for field in fields(kind)) == sorted(kind.TABLE.schema.names)
 
