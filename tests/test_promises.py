@@ -178,7 +178,7 @@ def test_memory_follows_the_shard(finished, tmp_path, monkeypatch):
         try:
             folder.run(through="windows")
             shutil.rmtree(folder.path / "lake/main/feature_library")
-            finished.lend_model(folder).run(through="scores")
+            finished.lend_model(folder).run(DAYS[-3:], "scores")
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -5,8 +5,8 @@ import re
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ from pipelines.lake.spans import Span, combined, names_a_span, receipt_count
 
 # Rows are sorted by NE, so a shard skips the row groups of other shards.
 _ROW_GROUP = 8192
+_SMALL_BYTES = 2**20
 _BUILT_FROM = b"kpiwatch.built_from"
 _UNPARTITIONED_NAME = re.compile(r"[0-9a-f]{32}\.parquet")
 
@@ -56,7 +57,7 @@ class DataFile:
 @dataclass(frozen=True)
 class Snapshot:
     uri: str
-    schema: pa.Schema
+    schema: pa.Schema = field(hash=False)
     files: tuple[DataFile, ...]
     time_range_s: tuple[int, int] | None = None
 
@@ -132,7 +133,13 @@ class Snapshot:
         self, columns: Sequence[str] | None = None, nes: Sequence[str] | None = None, where: pc.Expression | None = None
     ) -> pa.Table:
         """In no set order. `nes` is sorted."""
-        return self._scanner(columns, nes, where).to_table()
+        is_small = not self.by_day and sum(file.size for file in self.files) < _SMALL_BYTES
+        if not is_small or nes is not None or self.time_range_s:
+            return self._scanner(columns, nes, where).to_table()
+        rows = _whole(self)
+        if where is not None and len(rows):
+            rows = rows.filter(where)
+        return rows if columns is None else rows.select(list(columns))
 
     def batches(
         self, columns: Sequence[str], nes: Sequence[str] | None = None, where: pc.Expression | None = None
@@ -158,7 +165,10 @@ class Snapshot:
             filesystem=system,
             partitions=[pc.scalar(True) if f.day is None else pc.field("day") == to_date(f.day) for f in files],
         )
-        return dataset.scanner(None if columns is None else list(columns), keep, batch_readahead=2)
+        # Handing a few rows to other threads takes longer than reading them.
+        use_threads = sum(file.size for file in files) > _SMALL_BYTES
+        wanted = None if columns is None else list(columns)
+        return dataset.scanner(wanted, keep, batch_readahead=2, use_threads=use_threads)
 
     def write(
         self, rows: pa.Table, span: Span | None = None, built_from: Any = None, receipt_for: int | None = None
@@ -177,7 +187,7 @@ class Snapshot:
         if built_from is not None:
             rows = rows.replace_schema_metadata({_BUILT_FROM: json.dumps(built_from)})
         sink = pa.BufferOutputStream()
-        plain = [_leaf(field) for field in rows.schema if not pa.types.is_floating(_item_type(field.type))]
+        plain = [_leaf(column) for column in rows.schema if not pa.types.is_floating(_item_type(column.type))]
         # Dictionaries and statistics of measurements cost more to write than they ever save.
         pq.write_table(rows, sink, row_group_size=_ROW_GROUP, use_dictionary=plain, write_statistics=plain)
         content = sink.getvalue()
@@ -209,10 +219,16 @@ class Snapshot:
         return schema, json.loads((schema.metadata or {}).get(_BUILT_FROM, "null"))
 
 
+@lru_cache(maxsize=64)
+def _whole(table: Snapshot) -> pa.Table:
+    """A run reads its small tables hundreds of times, and a file never changes under its name."""
+    return table._scanner(None, None, None).to_table()
+
+
 def _item_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_list(kind) else kind
 
 
-def _leaf(field: pa.Field) -> str:
+def _leaf(column: pa.Field) -> str:
     """Parquet's name for the column that holds the field's values."""
-    return f"{field.name}.list.element" if pa.types.is_list(field.type) else field.name
+    return f"{column.name}.list.element" if pa.types.is_list(column.type) else column.name
