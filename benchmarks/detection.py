@@ -27,7 +27,7 @@ from pipelines.lake.tables import ALARMS
 from pipelines.report.evaluation import Evaluation, evaluate
 from pipelines.runtime.work import Work
 
-SETS = ("asd", "smd", "services", "lte-faults", "roaming", "roaming-labelled", "lte")
+SETS = ("asd", "smd", "services", "core", "lte-faults", "roaming", "roaming-labelled", "lte")
 _RANDOM_SHARE = 0.01
 
 

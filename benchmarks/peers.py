@@ -15,11 +15,12 @@ from ml.series.grid import DAY_S
 
 # The best peer's AUC-PR and F1 in the data's README.
 PUBLISHED = {
-    "asd": (0.381, 0.67),
-    "smd": (0.375, 0.55),
-    "services": (0.156, 0.30),
+    "asd": (0.439, 0.67),
+    "smd": (0.428, 0.55),
+    "services": (0.390, 0.54),
+    "core": (0.569, 0.28),
     "lte-faults": (0.410, 0.28),
-    "roaming": (0.537, 0.79),
+    "roaming": (0.706, 0.84),
 }
 RULES = {
     "maximum": np.max,
@@ -32,6 +33,8 @@ _FITTED_SHARE = 0.8
 _LEAST_SPREAD = 0.01
 # Keeps a block of distances in the processor's cache.
 _CHUNK_ROWS = 64
+_WIDTHS = (1, 4, 16, 64)
+_REMEMBERED_DAYS = 21
 
 
 # Each peer takes values `(bin, kpi)` and hours `(bin,)`, learns from the first `fitted` bins and scores the rest.
@@ -50,8 +53,42 @@ def pca(values, hour, fitted, rng):
 
 
 def nearest_neighbour(values, hour, fitted, rng):
+    return _nearest_distance(values[:fitted], values[fitted:])
+
+
+def windows(values, hour, fitted, rng):
+    """The distance to the nearest training window, as a geometric mean over four widths."""
+    return _over_widths(values, fitted, lambda rows: _nearest_distance(rows[:fitted], rows[fitted:]))
+
+
+def daily_windows(values, hour, fitted, rng):
+    """As `windows`, but among the three weeks before each day."""
+    day = np.cumsum(np.diff(hour, prepend=hour[0]) < 0)
+
+    def distances(rows):
+        parts = []
+        for today in np.unique(day[fitted:]):
+            oldest, first, stop = np.searchsorted(day, [today - _REMEMBERED_DAYS, today, today + 1])
+            parts.append(_nearest_distance(rows[oldest:first], rows[max(first, fitted) : stop]))
+        return np.concatenate(parts)
+
+    return _over_widths(values, fitted, distances)
+
+
+def _over_widths(values, fitted, distances):
+    known = values[:fitted]
+    width = known.std(axis=0) / 2 + np.maximum(np.ptp(known, axis=0), _LEAST_SPREAD) / 10
+    scaled = pd.DataFrame(np.arcsinh((values - np.median(known, axis=0)) / width / 2))
+    logs = []
+    for bins in _WIDTHS:
+        window = scaled.rolling(bins, min_periods=1)
+        rows = np.hstack([window.mean(), window.std(ddof=0), window.max() / 2, window.min() / 2])
+        logs.append(np.log(distances(rows) + 1e-6))
+    return np.exp(np.mean(logs, axis=0))
+
+
+def _nearest_distance(known, asked):
     # |q − k|² ranks as |k|²/2 − q·k: one product. Singles only find the neighbour; they would blur its distance.
-    known, asked = values[:fitted], values[fitted:]
     keys = np.vstack([-known.T, (known**2).sum(axis=1) / 2]).astype(np.float32, order="C")
     queries = np.column_stack([asked, np.ones(len(asked))]).astype(np.float32)
     nearest = [(queries[row : row + _CHUNK_ROWS] @ keys).argmin(axis=1) for row in range(0, len(asked), _CHUNK_ROWS)]
@@ -72,6 +109,8 @@ PEERS = {
     "PCA": pca,
     "1-NN": nearest_neighbour,
     "isolation forest": isolation_forest,
+    "windows": windows,
+    "windows, daily": daily_windows,
 }
 
 

@@ -34,7 +34,7 @@ def test_the_best_peer_is_the_higher_of_the_measured_and_the_published():
         judged = SimpleNamespace(auc_pr={"score": auc_pr}, alarms=SimpleNamespace(f1=f1))
         return ratio_column(name, judged, {"poor": {"auc_pr": 0.1, "f1": 0.8}, "poorer": {"auc_pr": 0.0, "f1": 0.1}})
 
-    ours = {"services": (4 * 0.156, 0.8), "roaming": (0.537, 0.2), "roaming-labelled": (0.537, 0.8), "telco": (1, 1)}
+    ours = {"services": (4 * 0.39, 0.8), "roaming": (0.706, 0.21), "roaming-labelled": (0.706, 0.84), "telco": (1, 1)}
     assert list(geometric_means({name: ratios(name, *figures) for name, figures in ours.items()})) == [
         "Geometric mean over services, roaming: AUC-PR 2.000, F1 0.500.",
         "Geometric mean over services, roaming-labelled: AUC-PR 2.000, F1 1.000.",
