@@ -179,6 +179,8 @@ LEAST_MISSING = 0.2
 WEIGHTS: dict[SignName, float] = {"down": 1.0, "idle": 1.0, "access": 1.0, "drops": 3.0, "handovers": 0.1, "slow": 0.3}
 # In a typical NE's traffic. A cell that is down leaves a hole, however little it would have carried.
 LEAST_DOWN_SIZE = 0.5
+# When the whole site is down, its users have no other cell to turn to.
+SITE_DOWN_WEIGHT = 2.0
 # In hours of a typical NE's service. An outage is at least major, and a site's is critical. Nothing else is critical
 # unless it takes away most of the service.
 MOST_OF_THE_SERVICE = 0.5

@@ -131,6 +131,8 @@ class Judge:
             share, weight = float(signs[name].share[at]), float(size[at])
             if name == "down":
                 weight = max(weight, policy.LEAST_DOWN_SIZE)
+            if diagnosis.cause == "site_down":
+                weight *= policy.SITE_DOWN_WEIGHT
             yield Harmed(
                 ne=ne,
                 bin=int(scene.bins[place]),
