@@ -7,8 +7,10 @@ WITH_JAVA := JAVA_HOME="$$(infra/ensure-java.sh .venv/jvm)" && export JAVA_HOME 
 
 .PHONY: test test-cluster demo bench gpu lint chromium s3 deploy-tools
 
+# Many tests start a process, which would compile the source anew where Python is told to write no bytecode.
 test: $(INSTALLED) chromium s3
-	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python -m compileall -q kpiwatch assets pipelines ml
+	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-cluster: $(INSTALLED) s3 deploy-tools
 	$(WITH_JAVA) $(BIN)/pytest tests/cluster

@@ -6,6 +6,21 @@ from tests.support import UNSEEN, Folder, healthy, hours
 
 # Tests run side by side, and threads that share a core spend it waiting for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
+# These take minutes each. If one began last, the other worker would sit idle.
+_LONG = {
+    "test_wheel",
+    "test_faults",
+    "test_manual",
+    "test_ui",
+    "test_any_history",
+    "test_promises",
+    "test_feed",
+    "test_keep",
+}
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _LONG)
 
 
 @pytest.fixture(scope="session")

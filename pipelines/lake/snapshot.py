@@ -136,7 +136,7 @@ class Snapshot:
         is_small = not self.by_day and sum(file.size for file in self.files) < _SMALL_BYTES
         if not is_small or nes is not None or self.time_range_s:
             return self._scanner(columns, nes, where).to_table()
-        rows = _whole(self)
+        rows = _read_once(self)
         if where is not None and len(rows):
             rows = rows.filter(where)
         return rows if columns is None else rows.select(list(columns))
@@ -220,7 +220,7 @@ class Snapshot:
 
 
 @lru_cache(maxsize=64)
-def _whole(table: Snapshot) -> pa.Table:
+def _read_once(table: Snapshot) -> pa.Table:
     """A run reads its small tables hundreds of times, and a file never changes under its name."""
     return table._scanner(None, None, None).to_table()
 
