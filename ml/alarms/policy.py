@@ -145,6 +145,8 @@ STILL_IDLE_SHARE = 0.35
 BELOW_LOWEST = 0.5
 # Quiet cells are lumpy, so a fall must be this many of the NE's own spreads, in one bin or gathered over several.
 IDLE_SPREADS = 6.0
+# No traffic at all for this long is no chance.
+EMPTY_S = 2 * _HOUR_S
 # Users notice half their usual speed. It follows who happens to be in the cell, so it takes more to be sure.
 SLOW_SHARE = 0.5
 STILL_SLOW_SHARE = 0.6
@@ -192,6 +194,8 @@ WORST_FOR_ODD_SILENCE: Severity = "major"
 WORSE = 1.5
 # A fault that is back by the next day's same hour is the same fault.
 RETURN_S = 26 * _HOUR_S
+# An NE that is out again within hours has relapsed, even if it shows otherwise.
+RELAPSE_S = 6 * _HOUR_S
 # After an outage, everyone connects at once. Trouble that is over this soon belongs to it.
 AFTERMATH_S = 2 * _HOUR_S
 

@@ -146,7 +146,8 @@ def _related(alarms: list[Alarm], onsets: list[Onset]) -> Iterator[tuple[int, in
 def _is_same_fault(earlier: Alarm, later: Alarm) -> bool:
     if _kind(earlier) == _kind(later):
         # What befalls an NE on top of a lasting fault is another.
-        return earlier.cause == later.cause or earlier.lasted_s <= policy.RETURN_S
+        is_relapse = later.started_at - earlier.last_abnormal_at <= policy.RELAPSE_S
+        return earlier.cause == later.cause or (is_relapse and earlier.lasted_s <= policy.RETURN_S)
     return _is_out(earlier) and 0 <= later.last_abnormal_at - earlier.last_abnormal_at <= policy.AFTERMATH_S
 
 

@@ -140,6 +140,9 @@ class Scene:
             left = own / np.where(expected > 0, expected, np.nan)
             telling = (left <= policy.IDLE_SHARE) & (own < policy.BELOW_LOWEST * lowest)
             evidence = self._evidence(self._spreads(column, -1), policy.IDLE_SPREADS)
+            # Nothing at all, where there has always been something, needs no statistics.
+            is_empty = (own == 0) & (lowest > policy.IDLE_SHARE * expected)
+            evidence = np.fmax(evidence, is_empty * self.usual.grid.period_s / policy.EMPTY_S)
             signs.append(self._sign(column, left <= policy.STILL_IDLE_SHARE, telling * evidence, 1 - left, expected))
         return self._gravest(signs)
 

@@ -24,7 +24,7 @@ def correct(folder, network, bins):
     sink = pyarrow.BufferOutputStream()
     pyarrow.csv.write_csv(counter_rows(network, bins), sink)
     folder.write(f"corrected-{time.time_ns()}.csv", sink.getvalue().to_pybytes())
-    return folder.run()
+    return folder.run(through="notes")
 
 
 def test_an_outage_across_midnight_is_one_alarm_a_cell_and_one_incident(finished):
@@ -65,7 +65,7 @@ def test_a_disproved_alarm_is_withdrawn_and_can_come_back(finished, faulty, tmp_
 
 def test_a_new_rule_needs_no_training_and_no_scoring(finished, tmp_path):
     folder = finished.copy(tmp_path / "copy").configure(alarms={"multiple": 10})
-    outcomes = folder.run()
+    outcomes = folder.run(through="notes")
     assert outcomes["model"].rows == outcomes["scores"].rows == 0
     assert len(folder.standing()) > 2 * len(finished.standing())
     assert set(folder.table("thresholds").thresholds_version) == {1, 2}

@@ -25,7 +25,7 @@ def network():
 @pytest.fixture(scope="module")
 def sound(network, tmp_path_factory):
     folder = Folder.of_network(tmp_path_factory.mktemp("sound"), network)
-    folder.run()
+    folder.run(through="notes")
     return folder
 
 
@@ -79,10 +79,10 @@ def test_a_changed_unit_lasts_until_the_configuration_undoes_it(network, sound, 
     folder = sound.lend_model(Folder.of_network(tmp_path, changed, DAYS[:11]))
     for day in UNSEEN:
         write_exports(changed, folder.path / "exports", range(day, day + 1))
-        folder.run()
+        folder.run(through="notes")
     assert feed_incidents(folder) == [["feed_unit", at(DAY, 10), pd.NaT]]
     change = {"from": at(DAY, 10).isoformat(), "scale": {"dl_volume": 0.001}}
-    folder.configure(source=folder.domain["source"] | {"changes": [change]}).run()
+    folder.configure(source=folder.domain["source"] | {"changes": [change]}).run(through="notes")
     assert feed_incidents(folder) == []
     np.testing.assert_allclose(folder.table("scores").score, sound.table("scores").score, atol=1e-3)
 
@@ -100,12 +100,12 @@ def test_a_truncated_file(network, sound, tmp_path, order, whole_rows):
     rows = counter_rows(network, GRID.bins(range(DAY, DAY + 1))).to_pandas().sort_values(order)
     text = rows[: 60 * 11 + 20].to_csv(index=False)
     folder.write(f"{to_date(DAY)}.csv", text if whole_rows else text[:-30])
-    folder.run()
+    folder.run(through="notes")
     assert feed_incidents(folder) == [["feed_truncated", at(DAY, 11 * (order[0] == "time")), at(DAY, 24)]]
     assert_no_flood(folder, sound)
 
     folder.write(f"{to_date(DAY)}.csv", rows.to_csv(index=False))
-    folder.run()
+    folder.run(through="notes")
     assert feed_incidents(folder) == []
 
 
