@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from tests.support import UNSEEN, Folder, healthy, hours
 
 # Tests run side by side, and threads that share a core spend it waiting for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
+# With torch and Dagster loaded, a full collection takes a second.
+gc.set_threshold(20_000, 20, 50)
 # These take minutes each. If one began last, the other worker would sit idle.
 _LONG = {
     "test_wheel",

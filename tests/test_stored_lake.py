@@ -2,7 +2,8 @@
 
 Never make an archive in `stored/` again: add one for each new format. Each holds a user's folder after `kpiwatch run`
 and a verdict, less Dagster's databases, and in `later/` the next day's export, with a dead cell. `format-1` was made by
-commit 00d6f4e from three simulated cells over ten days.
+commit 00d6f4e from three simulated cells over ten days. `format-2` has the same exports, with roles, an outage in a
+correction, and a wrong file that is retracted.
 """
 
 import hashlib
