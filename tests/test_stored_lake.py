@@ -63,6 +63,7 @@ class TestAStoredLake:
         kept = ["model_versions", "thresholds", "windows", "readings", "verdicts", "context", "feature_library"]
         computed = {name: folder.table(name) for name in ("counters", "features", "scores")}
         before, alarms = {name: files(name) for name in kept}, folder.standing()
+        superseded = len(folder.table("readings")) - len(folder.table("counters"))
         deliver_next_day(folder)
         assert folder.cli("run") == 0
 
@@ -72,7 +73,7 @@ class TestAStoredLake:
             past = folder.table(name).query("time <= @rows.time.max()").reset_index(drop=True)
             pd.testing.assert_frame_equal(past[columns], rows[columns], rtol=1e-3, atol=1e-4, obj=name)
         assert len(folder.table("model_versions")) == 1
-        assert len(folder.table("readings")) == len(folder.table("counters"))
+        assert len(folder.table("readings")) == len(folder.table("counters")) + superseded
         now = folder.standing()
         old = now.alarm_id.isin(alarms.alarm_id)
         same = ["alarm_id", "incident_id", "started_at", "raised_at", "cleared_at", "severity"]
