@@ -23,7 +23,7 @@ class LastingFaults:
 
     def find(self, ne: str, first_bin: int) -> tuple[str, float] | None:
         """The KPI that must recover before the episode which began then can end, and the depth of its fault."""
-        scope = self._reading(first_bin)
+        scope = self._scope(first_bin)
         values, normal, spread = self._read(ne, first_bin, deciding_bins(scope.grid, first_bin))
         bad = self.loader.quality.sides(scope, first_bin // scope.grid.per_day).astype(int)
         fault = find_lasting_fault(values, normal, spread, bad)
@@ -31,7 +31,7 @@ class LastingFaults:
 
     def faulty(self, ne: str, first_bin: int, kpi: str, depth: float, bins: Ints) -> tuple[Mask, Mask]:
         """Over the last few hours, and in the bin itself."""
-        scope = self._reading(first_bin)
+        scope = self._scope(first_bin)
         window, index = math.ceil(policy.RECOVERY_S / scope.grid.period_s), scope.kpis.index(kpi)
         read = range(max(int(bins[0]) - window, first_bin), int(bins[-1]) + 1)
         values, normal, _ = self._read(ne, first_bin, read)
@@ -39,12 +39,12 @@ class LastingFaults:
         rows = np.maximum(bins - read.start, 0)
         return lately[rows], now[rows]
 
-    def _reading(self, first_bin: int) -> Scope:
+    def _scope(self, first_bin: int) -> Scope:
         return serving(self.versions, first_bin // self.loader.grid.per_day).scope
 
     def _read(self, ne: str, first_bin: int, bins: range) -> tuple[Floats, Floats, Floats]:
         """Values, normal and spread: (bin, kpi)."""
-        scope, grid = self._reading(first_bin), self.loader.grid
+        scope, grid = self._scope(first_bin), self.loader.grid
         day = first_bin // grid.per_day
         own, _ = read_normal(self.normals, scope, [ne], day)
         slots = grid.slot(np.asarray(bins), day)

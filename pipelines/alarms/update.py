@@ -14,6 +14,7 @@ from pipelines.alarms.incidents import make_incidents
 from pipelines.alarms.lasting import LastingFaults
 from pipelines.alarms.listing import AlarmList, Wanted
 from pipelines.alarms.recompute import rescore, with_ids
+from pipelines.config.schema import BAD_SIDES
 from pipelines.config.text import local
 from pipelines.counters.roles import load_roles
 from pipelines.feed.incidents import feed_incidents
@@ -87,9 +88,9 @@ def _harmful(work: Work, roles: Roles | None) -> dict[str, int] | None:
     """The KPIs with a bad direction and no role, and the traffic, whose fall `harm` sees only when it is deep."""
     if not roles:
         return None
-    column, sides = CounterNames.load(work).column, {"low": -1, "high": 1}
+    column = CounterNames.load(work).column
     kpis = work.domain.kpis.items()
-    harmful = {column(name): sides[kpi.bad] for name, kpi in kpis if kpi.bad in sides and not kpi.role}
+    harmful = {column(name): BAD_SIDES[kpi.bad] for name, kpi in kpis if kpi.bad in BAD_SIDES and not kpi.role}
     return harmful | {traffic: -1} if (traffic := _traffic(roles)) else harmful
 
 

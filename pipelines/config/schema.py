@@ -22,6 +22,8 @@ from pipelines.config.values import Duration, FormulaText, Location, Names, Peri
 
 CONFIG_FORMAT = 1
 MOST_WATCHED = 100
+# A KPI's `bad` as a sign. `both` has none.
+BAD_SIDES = {"low": -1, "high": 1}
 
 if TYPE_CHECKING:
     DetectorName = str

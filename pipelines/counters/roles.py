@@ -4,11 +4,11 @@ import re
 
 from ml.alarms.policy import Role
 from ml.alarms.roles import RATIO_ROLES, RoleKpi, Roles
+from pipelines.config.schema import BAD_SIDES
 from pipelines.counters.meaning import Derived, resolve_meaning
 from pipelines.ingest.names import CounterNames
 from pipelines.runtime.work import Work
 
-_SIDES = {"low": -1, "high": 1}
 # Where `bad` is left out.
 _USUAL_SIDE: dict[Role, int] = {
     "availability": -1,
@@ -48,7 +48,7 @@ def load_roles(work: Work) -> Roles | None:
             RoleKpi(
                 column=place(f"kpis.{name}", name),
                 role=kpi.role,
-                bad=_SIDES.get(kpi.bad, _USUAL_SIDE[kpi.role]),
+                bad=BAD_SIDES.get(kpi.bad, _USUAL_SIDE[kpi.role]),
                 attempts=tuple(place(f"kpis.{name}.attempts", written) for written in attempts),
                 in_percent=bool(re.search(r"\b100\b", formula.formula.text)) if formula and is_quotient else None,
             )

@@ -8,6 +8,7 @@ import numpy as np
 from ml.features.catalogue import CURRENT, Feature
 from ml.series.grid import Floats, Singles
 from ml.series.ratios import find_ratios
+from pipelines.config.schema import BAD_SIDES
 from pipelines.counters.meaning import Derived, resolve_meaning
 from pipelines.features.sample import NES, Sampler
 from pipelines.ingest.edits import dated_settings
@@ -35,13 +36,13 @@ class Quality:
 
     @classmethod
     def load(cls, work: Work) -> "Quality":
-        column, sides = CounterNames.load(work).column, {"low": -1.0, "high": 1.0}
+        column = CounterNames.load(work).column
         quotients = tuple(
             kpi for kpi in resolve_meaning(work).derived if "/" in kpi.formula.text and len(kpi.inputs) > 1
         )
         declared = []
         for dated in dated_settings(work):
-            bad = {column(name): sides[side] for name, side in dated.bad.items()}
+            bad = {column(name): float(BAD_SIDES[side]) for name, side in dated.bad.items()}
             shares = (kpi for kpi in quotients if bad.get(kpi.name) == 1 and "-" not in kpi.formula.text)
             failures = {kpi.inputs[kpi.formula.names[0]]: 0.5 for kpi in shares}
             declared.append(_Declared(dated.first_day, failures | bad, dated.traffic and column(dated.traffic)))

@@ -14,6 +14,7 @@ from ml.series.grid import Floats, Mask
 from ml.settings import NORMAL_DAYS
 from pipelines.alarms.listing import AlarmList, Wanted
 from pipelines.config.errors import NotYetError
+from pipelines.config.schema import BAD_SIDES
 from pipelines.counters.meaning import watched
 from pipelines.counters.roles import load_roles
 from pipelines.feed.exclusions import Exclusions
@@ -198,7 +199,7 @@ class WorstList:
         column = self._roles.columns.index(self._by)
         mean, mean_before = now.means[:, column], np.where(np.isnan(scale), np.nan, before.means[:, column])
         declared = self.work.domain.kpis.get(self._by)
-        side = self._asked.bad if self._asked else {"low": -1, "high": 1}.get(declared.bad if declared else "", 0)
+        side = self._asked.bad if self._asked else BAD_SIDES.get(declared.bad if declared else "", 0)
         # Where neither side is the bad one, it is the side on which the NE lies from the fleet.
         centre = quantile(mean, 0.5, axis=0)
         sides = side or np.sign(mean - centre)

@@ -21,9 +21,9 @@ class Diagnosis(NamedTuple):
 
 class Diagnostician:
     def __init__(self, scene: Scene, signs: dict[SignName, Sign], harmed: dict[SignName, Mask]) -> None:
-        self._scene, self._slow = scene, signs["slow"].shows
+        self._scene = scene
         self._site_down = scene.most_of_site(signs["down"].shows)
-        self._site_slow = scene.most_of_site(self._slow & (scene.crowding.spreads == 0))
+        self._site_slow = scene.most_of_site(signs["slow"].shows & (scene.crowding.spreads == 0))
         self._site_noisy = scene.most_of_site(scene.bad_radio.spreads > 0)
         self._alone = np.bincount(scene.sites)[scene.sites] == 1
         self._sibling_out = scene.in_site(harmed["down"] | harmed["idle"]) > 0

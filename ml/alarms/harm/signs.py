@@ -245,7 +245,7 @@ class Scene:
         if not signs:
             return self._sign(0, np.zeros(self.values.shape[:2], dtype=bool), np.zeros(1), 0.0, 0.0)
         best = np.argmax([np.where(sign.shows, sign.evidence + 1e-3 * sign.share, -1) for sign in signs], axis=0)
-        return Sign(*(np.take_along_axis(np.stack(cells), best[None], 0)[0] for cells in zip(*signs, strict=True)))
+        return Sign(*_chosen(signs, best))
 
     def _clue(self, column: int, spreads: Floats) -> Clue:
         return Clue(np.nan_to_num(spreads), np.full(spreads.shape, column))
@@ -253,4 +253,9 @@ class Scene:
     def _strongest(self, clues: list[Clue]) -> Clue:
         clues = clues or [self._clue(0, np.zeros(self.values.shape[:2]))]
         best = np.argmax([clue.spreads for clue in clues], axis=0)
-        return Clue(*(np.take_along_axis(np.stack(cells), best[None], 0)[0] for cells in zip(*clues, strict=True)))
+        return Clue(*_chosen(clues, best))
+
+
+def _chosen(options: list[Sign] | list[Clue], best: Ints) -> list[np.ndarray]:
+    """Field by field, each bin's value from the option that `best` names there."""
+    return [np.take_along_axis(np.stack(cells), best[None], 0)[0] for cells in zip(*options, strict=True)]
